@@ -1,0 +1,1 @@
+//! Observes git checkouts without changing them.

@@ -1,0 +1,1 @@
+//! Typed payloads and the role that may sign each.

@@ -1,0 +1,1 @@
+//! Keys, pins, asking, mail and the participant runner.

@@ -1,0 +1,1 @@
+//! Envelopes, log entries, frames and the checks on them.

@@ -1,0 +1,2 @@
+//! The hivebus command.
+fn main() {}
