@@ -8,10 +8,15 @@ mod checkout;
 mod error;
 mod history;
 mod location;
+mod native;
 mod paths;
 mod program;
 mod provenance;
 mod report;
+#[cfg(target_os = "linux")]
+mod subtree;
+#[cfg_attr(not(target_os = "linux"), path = "watch/unsupported.rs")]
+mod watch;
 mod worktree;
 
 pub use checkout::Checkout;

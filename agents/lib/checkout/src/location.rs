@@ -161,7 +161,7 @@ impl Site {
 }
 
 /// Tells a file or folder from whatever takes its path later.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Inode {
     dev: u64,
     ino: u64,

@@ -5,9 +5,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gix::bstr::{BString, ByteSlice};
+use gix::bstr::{BStr, BString, ByteSlice};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::Errno;
 
@@ -43,6 +43,29 @@ pub(crate) fn quote_sorted<'a>(paths: impl IntoIterator<Item = &'a BString>) -> 
 
 pub(crate) fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
+}
+
+/// The absolute form of `path`. The root is the empty path, and gets no trailing slash.
+pub(crate) fn below(root: &Path, path: &[u8]) -> PathBuf {
+    if path.is_empty() { root.to_owned() } else { root.join(as_path(path)) }
+}
+
+pub(crate) fn join(folder: &[u8], name: &[u8]) -> BString {
+    if folder.is_empty() { name.into() } else { [folder, b"/", name].concat().into() }
+}
+
+/// The folder that holds `path`; `None` for the root.
+pub(crate) fn parent(path: &[u8]) -> Option<&BStr> {
+    (!path.is_empty()).then(|| path[..path.rfind_byte(b'/').unwrap_or(0)].as_bstr())
+}
+
+/// The folders that hold `path`, innermost first and ending with the root.
+pub(crate) fn ancestors(path: &[u8]) -> impl Iterator<Item = &BStr> {
+    std::iter::successors(parent(path), |&folder| parent(folder))
+}
+
+pub(crate) fn file_name(path: &[u8]) -> &[u8] {
+    &path[path.rfind_byte(b'/').map_or(0, |slash| slash + 1)..]
 }
 
 /// Opens a regular file and gives its length. `None` for anything else, without blocking on a FIFO.

@@ -172,8 +172,15 @@ impl History for Program<'_> {
 
     fn differing(&self, old: ObjectId, new: ObjectId) -> Result<Vec<BString>, Error> {
         let submodules = b"--ignore-submodules=none";
-        let listed =
-            self.run(&[b"diff-tree", b"-rz", b"--name-only", submodules, &hex(old), &hex(new)])?;
+        let listed = self.run(&[
+            b"diff-tree",
+            b"-r",
+            b"-z",
+            b"--name-only",
+            submodules,
+            &hex(old),
+            &hex(new),
+        ])?;
         Ok(records(&listed).map(BString::from).collect())
     }
 
