@@ -1,1 +1,58 @@
-//! Keys, pins, asking, mail and the participant runner.
+//! Joins a hivebus: ask and answer, send and read mail, or run a [`Participant`].
+//!
+//! A [`Client`] acts under one name. It reconnects and retries by itself, checks every signature,
+//! and pins the keys of those it talks to.
+//!
+//! ```no_run
+//! use hivebus_client::{Home, Question};
+//!
+//! # async fn run() -> Result<(), hivebus_client::Error> {
+//! let client = Home::from_env()?.connect("me/script").await?;
+//! client.say(["me/app"], "the build is green").await?;
+//! let report = client.ask(Question::new("repo_status").to(["me/app"])).await?;
+//! if let Some(card) = report.answer().and_then(|answer| answer.card()) {
+//!     println!("me/app is on {}", card.branch);
+//! }
+//! # Ok(()) }
+//! ```
+
+mod answer;
+mod ask;
+mod client;
+mod error;
+pub mod files;
+mod home;
+mod identity;
+mod link;
+mod log;
+mod mail;
+mod operator;
+pub mod participant;
+mod pins;
+mod transport;
+mod trust;
+pub mod wire;
+
+pub use answer::{Asked, Response};
+pub use ask::{Policy, Question, Report, Respondent};
+pub use client::{Client, Options};
+pub use error::Error;
+pub use hivebus_protocol as protocol;
+pub use home::Home;
+pub use identity::Identity;
+pub use link::{greeting, stop};
+pub use log::Follower;
+pub use mail::{Content, Doubt, Inbox, Letter};
+pub use participant::Participant;
+pub use pins::{Pin, Pins};
+pub use transport::{Attempt, Connecting, Stream, Transport, UnixSocket};
+
+/// This machine's clock.
+pub fn now() -> protocol::Time {
+    std::time::SystemTime::now().into()
+}
+
+/// Every mutex here guards plain data that is valid between any two statements.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,1 +1,44 @@
-//! The bus: a hash-chained log, mailboxes and names, over any byte stream.
+//! The bus. It authenticates, verifies, stores and routes, and decides nothing else.
+//!
+//! A [`Bus`] serves any byte stream. It installs no signal handlers and keeps no global state, so
+//! a program can embed as many as it likes.
+//!
+//! ```
+//! use hivebus_client::{Client, Identity};
+//! use hivebus_server::{Bus, Config};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let bus = Bus::open(Config::new(dir.path().join("bus.db")))?;
+//! let writer = Client::connect(bus.clone(), Identity::generate("writer")).await?;
+//! let reader = Client::connect(bus.clone(), Identity::generate("reader")).await?;
+//! writer.say(["reader"], "hello").await?;
+//! assert_eq!(reader.inbox().wait().await?[0].text(), Some("hello"));
+//! bus.shutdown().await;
+//! # Ok(()) }
+//! ```
+
+pub mod audit;
+mod bus;
+mod config;
+mod core;
+mod error;
+pub mod gateway;
+mod history;
+mod index;
+mod layout;
+pub mod recovery;
+mod session;
+mod store;
+mod unix;
+
+pub use bus::{Bus, Door};
+pub use config::{Clock, Config};
+pub use error::Error;
+pub use layout::Layout;
+
+/// Every mutex here guards a cache or a pool, which is valid between any two statements.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,177 @@
+//! The answer loop.
+
+use std::collections::{HashMap, HashSet};
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hivebus_protocol::ask::{Declined, Query};
+use hivebus_protocol::frame::Terms;
+use hivebus_protocol::mail::Lane;
+use hivebus_protocol::{
+    Entry, Envelope, EnvelopeError, Json, PublicKey, Verified, Verifier, token,
+};
+use serde::Serialize;
+use tokio::task::JoinSet;
+
+use crate::{Client, Error, now};
+
+/// Questions in hand before the loop stops taking more. Slow ones then cannot exhaust memory.
+const QUESTIONS_AT_ONCE: usize = 1024;
+
+/// Askers whose keys are kept ready. v0 askers use a new key for every question.
+const KEYS_KEPT: usize = 1024;
+
+/// A question whose signature holds and that asks for no action.
+#[derive(Clone, Debug)]
+pub struct Asked {
+    /// The question.
+    pub query: Query,
+    /// The envelope that it came in.
+    pub envelope: Verified,
+}
+
+/// What to say to a question.
+#[derive(Clone, Debug)]
+pub enum Response {
+    /// An answer, usually a [`Card`](hivebus_protocol::ask::Card).
+    Answer(Json),
+    /// A refusal.
+    Refusal {
+        /// The cause, for programs. For a question that is not supported, it is the question's type.
+        class: String,
+        /// The cause, for people.
+        reason: String,
+    },
+}
+
+impl Response {
+    /// Answers with this payload.
+    pub fn answer(payload: &impl Serialize) -> Self {
+        Self::Answer(Json::of(payload))
+    }
+
+    /// Refuses.
+    pub fn refusal(class: impl Into<String>, reason: impl ToString) -> Self {
+        Self::Refusal { class: class.into(), reason: reason.to_string() }
+    }
+}
+
+impl Client {
+    /// Answers every question to this name with `respond`, until the bus shuts the name out.
+    ///
+    /// Questions are answered concurrently, and each answer is valid for `ttl`. A malformed
+    /// question is refused without `respond` seeing it.
+    pub async fn answer<F>(
+        &self,
+        ttl: Duration,
+        respond: impl Fn(Asked) -> F + Send + Sync + 'static,
+    ) -> Result<Infallible, Error>
+    where
+        F: Future<Output = Response> + Send,
+    {
+        let respond = Arc::new(respond);
+        let mut questions = self.lane(Lane::Questions);
+        let mut keys = HashMap::new();
+        let mut in_hand = HashSet::new();
+        let mut tasks = JoinSet::new();
+        loop {
+            let mut arriving = std::pin::pin!(questions.wait_unchecked());
+            let entries = loop {
+                tokio::select! {
+                    entries = &mut arriving, if tasks.len() < QUESTIONS_AT_ONCE => break entries?,
+                    Some(done) = tasks.join_next() => match done {
+                        Ok(digest) => _ = in_hand.remove(&digest),
+                        Err(panic) => tracing::error!("a question went unanswered: {panic}"),
+                    },
+                }
+            };
+            // After a reconnection the bus offers again what has no answer yet.
+            for entry in entries.into_iter().filter(|entry| in_hand.insert(entry.digest)) {
+                let envelope = verify(&entry, &mut keys);
+                let (client, respond) = (self.clone(), respond.clone());
+                tasks.spawn(async move {
+                    if let Err(error) = client.handle(&entry, envelope, ttl, &*respond).await {
+                        tracing::warn!("refused message_id={} reason={error}", entry.route.id);
+                        _ = client.ack([&*entry]).await;
+                    }
+                    entry.digest
+                });
+            }
+        }
+    }
+
+    /// The answer is also the question's acknowledgement.
+    async fn handle<F: Future<Output = Response>>(
+        &self,
+        entry: &Entry,
+        question: Result<Verified, EnvelopeError>,
+        ttl: Duration,
+        respond: &impl Fn(Asked) -> F,
+    ) -> Result<(), Error> {
+        let question = question?;
+        let query = Query::of(&question);
+        let kind = query.as_ref().map(|query| query.question_type.clone()).unwrap_or_default();
+        let response = match query {
+            Ok(query) => respond(Asked { query, envelope: question.clone() }).await,
+            Err(malformed) => Response::refusal("malformed_query", malformed),
+        };
+        let id = &entry.route.id;
+        let terms = Terms { queue: true, ..Terms::default() };
+        let refused = matches!(response, Response::Refusal { .. });
+        let answer = self.answer_envelope(&question, &kind, response, ttl);
+        match self.sign_and_send(&answer, &terms).await {
+            Ok(_) if refused => tracing::info!(
+                "refused message_id={id} query_id={id} reason=unsupported_query_class"
+            ),
+            Ok(sent) => {
+                tracing::info!("answered query_id={id} question_type={kind} answer_id={}", sent.id)
+            }
+            Err(Error::Envelope(unsendable)) => {
+                let refusal = Response::refusal("answer_unsendable", unsendable);
+                self.sign_and_send(&self.answer_envelope(&question, &kind, refusal, ttl), &terms)
+                    .await?;
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn answer_envelope(
+        &self,
+        question: &Envelope,
+        kind: &str,
+        response: Response,
+        ttl: Duration,
+    ) -> Envelope {
+        let now = now();
+        let payload = match response {
+            Response::Answer(payload) => payload,
+            Response::Refusal { class, reason } => Json::of(&Declined {
+                unsupported_query_class: class,
+                question_type: kind.into(),
+                read_only: true,
+                answered_by: self.name().into(),
+                observed_at: now,
+                expires_at: now + ttl,
+                nonce: token(),
+                reason,
+            }),
+        };
+        Envelope::answer(self.name(), question, payload, now).expiring_after(ttl)
+    }
+}
+
+/// Askers are not pinned: anyone on the bus may ask, and the answer does not depend on who did.
+fn verify(
+    entry: &Entry,
+    keys: &mut HashMap<PublicKey, Verifier>,
+) -> Result<Verified, EnvelopeError> {
+    let key = entry.origin.key().ok_or(EnvelopeError::Unsigned)?;
+    if keys.len() >= KEYS_KEPT {
+        keys.clear();
+    }
+    let verifier = keys.get(&key).copied().map_or_else(|| key.verifier(), Ok)?;
+    keys.insert(key, verifier);
+    entry.verify_with(&verifier)
+}

@@ -1,0 +1,334 @@
+//! Asking: one question to one or many agents, and a verdict on each answer.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hivebus_protocol::ask::{Answer, Expectation, FailureKind, Outcome, Query};
+use hivebus_protocol::frame::{Receipt, Request, Terms, Who};
+use hivebus_protocol::{Code, Entry, Envelope, PublicKey, SecretKey, Signed, Verifier, ask};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use crate::client::{receipt, replied};
+use crate::link::Pending;
+use crate::{Client, Error, now};
+
+/// How long a name may take to appear, since `answer &` and `ask` are often started together.
+const ARRIVAL: Duration = Duration::from_secs(1);
+
+/// The shortest life of a question. It lets a zero timeout still send something answerable.
+const SHORTEST_LIFE: Duration = Duration::from_secs(1);
+
+/// A question and how to ask it.
+#[derive(Clone)]
+pub struct Question {
+    query: Query,
+    to: Vec<String>,
+    timeout: Duration,
+    policy: Policy,
+    key: Option<PublicKey>,
+    expectation: Arc<dyn Fn() -> Expectation + Send + Sync>,
+}
+
+/// When to stop waiting for answers from several agents. The timeout ends every wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// At the first verified answer.
+    First,
+    /// When all have responded.
+    AllUntilTimeout,
+    /// At this many verified answers, or when so many can no longer come.
+    Quorum(usize),
+}
+
+/// What came of a question.
+#[derive(Clone, Debug)]
+pub struct Report {
+    /// The question as it was signed.
+    pub question: Signed,
+    /// Everyone who was asked, in the order given.
+    pub respondents: Vec<Respondent>,
+}
+
+/// One agent that was asked.
+#[derive(Clone, Debug)]
+pub struct Respondent {
+    /// Its name.
+    pub name: String,
+    /// The key that its answer had to be signed by.
+    pub key: Option<PublicKey>,
+    /// Whether it was connected when the question was stored.
+    pub online: bool,
+    /// What came back.
+    pub outcome: Outcome,
+}
+
+impl Question {
+    /// A question of this type, such as `repo_status`, that waits five seconds for its answers.
+    pub fn new(kind: &str) -> Self {
+        Self {
+            query: Query {
+                question: kind.into(),
+                question_type: kind.into(),
+                read_only: true,
+                ..Query::default()
+            },
+            to: Vec::new(),
+            timeout: Duration::from_secs(5),
+            policy: Policy::AllUntilTimeout,
+            key: None,
+            expectation: Arc::new(Expectation::default),
+        }
+    }
+
+    /// Asks these names.
+    #[must_use]
+    pub fn to(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.to = names.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Puts the question in words.
+    #[must_use]
+    pub fn text(mut self, text: impl Into<String>) -> Self {
+        self.query.question = text.into();
+        self
+    }
+
+    /// Names the file that `file_provenance` is about.
+    #[must_use]
+    pub fn path(mut self, path: impl Into<String>) -> Self {
+        self.query.path = Some(path.into());
+        self
+    }
+
+    /// Names the branch that `changed_files` compares with.
+    #[must_use]
+    pub fn base(mut self, branch: impl Into<String>) -> Self {
+        self.query.base = Some(branch.into());
+        self
+    }
+
+    /// Waits this long. The question expires with the wait.
+    #[must_use]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Says when enough have answered.
+    #[must_use]
+    pub fn collect(mut self, policy: Policy) -> Self {
+        self.policy = policy;
+        self
+    }
+
+    /// Requires answers to be signed by this key, and leaves the pins out of it.
+    #[must_use]
+    pub fn signed_by(mut self, key: PublicKey) -> Self {
+        self.key = Some(key);
+        self
+    }
+
+    /// Says which checkout answers must be about.
+    ///
+    /// It is called as each answer arrives, so that a clone replaced in the meantime is noticed.
+    #[must_use]
+    pub fn expecting(
+        mut self,
+        expectation: impl Fn() -> Expectation + Send + Sync + 'static,
+    ) -> Self {
+        self.expectation = Arc::new(expectation);
+        self
+    }
+
+    /// The question as `from` would send it.
+    pub fn sign(&self, from: &str, key: &SecretKey) -> Result<Signed, Error> {
+        let query = Query { query_public_key: Some(key.public()), ..self.query.clone() };
+        let envelope = Envelope::new(from, &query, now()).to(&self.to).vouched();
+        let mut envelope = envelope.expiring_after(self.timeout.max(SHORTEST_LIFE));
+        if self.to.len() > 1 {
+            envelope.reply_policy = "collect".into();
+            envelope.collection_policy = self.policy.to_string();
+        }
+        Ok(envelope.sign(key)?)
+    }
+
+    fn is_settled(&self, waiting: usize, answered: usize) -> bool {
+        waiting == 0
+            || match self.policy {
+                Policy::First => answered > 0,
+                Policy::AllUntilTimeout => false,
+                Policy::Quorum(quorum) => answered >= quorum || answered + waiting < quorum,
+            }
+    }
+}
+
+impl Client {
+    /// Asks, and waits for the answers.
+    ///
+    /// If a recipient's key differs from its pin, nothing is sent. Silence, a refusal and an
+    /// answer that fails its checks are not errors: the report says which it was.
+    pub async fn ask(&self, question: Question) -> Result<Report, Error> {
+        let (signed, receipt, replies) = self.pose(&question).await?;
+        let deadline = Instant::now().checked_add(question.timeout);
+        let mut report = Report { question: signed, respondents: Vec::new() };
+        let mut awaited = Vec::new();
+        for recipient in receipt.recipients {
+            let key = match (question.key, recipient.key) {
+                (Some(key), _) => key.verifier().map_err(hivebus_protocol::EnvelopeError::from)?,
+                (None, Some(key)) => self.trust(&recipient.name, key).await?,
+                (None, None) => match self.pinned(&recipient.name)? {
+                    Some(key) => self.trust(&recipient.name, key).await?,
+                    None => return Err(keyless(&recipient.name)),
+                },
+            };
+            awaited.push(Some(key));
+            let (name, online) = (recipient.name, recipient.online);
+            report.respondents.push(Respondent {
+                name,
+                key: Some(key.key()),
+                online,
+                outcome: Outcome::Silent,
+            });
+        }
+        let collecting = self.collect(&question, &mut report, &mut awaited, replies);
+        match deadline {
+            Some(deadline) => timeout_at(deadline, collecting).await.unwrap_or(Ok(()))?,
+            None => collecting.await?,
+        }
+        Ok(report)
+    }
+
+    /// Sends the question, with the request for its replies in the same write.
+    async fn pose(&self, question: &Question) -> Result<(Signed, Receipt, Pending<'_>), Error> {
+        let named = !question.to.is_empty() && !question.to.iter().any(|to| to.starts_with('#'));
+        Code::Invalid.unless(named, || "a question goes to one or more names, not to a room")?;
+        let mut expect = self.pins_of(if question.key.is_some() { &[] } else { &question.to })?;
+        let (mut followed, mut waited) = (false, false);
+        loop {
+            let session = self.0.link.session();
+            let signed = question.sign(self.name(), &session.key)?;
+            let sending =
+                self.start_send(&signed, Terms { expect: expect.clone(), queue: false }).await;
+            let replies = self.replies(&signed, 0).await;
+            let error = match receipt(sending).await {
+                Ok(receipt) => return Ok((signed, receipt, replies)),
+                Err(error) => error,
+            };
+            match error.code() {
+                Some(_) if self.key() != session.key.public() => {}
+                Some(Code::KeyChanged) if !followed => {
+                    (followed, expect) = (true, self.follow_rotations(expect).await?);
+                }
+                Some(Code::UnknownName) if !waited => {
+                    waited = true;
+                    _ = timeout(ARRIVAL.min(question.timeout), self.arrivals(&question.to)).await;
+                }
+                _ => return Err(error),
+            }
+        }
+    }
+
+    async fn arrivals(&self, names: &[String]) -> Result<(), Error> {
+        for name in names {
+            self.who(Who::Arrival(name.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn replies(&self, question: &Signed, after: u64) -> Pending<'_> {
+        self.0.link.start(Request::Replies { id: question.message_id.clone(), after }).await
+    }
+
+    /// `awaited` holds the key of each respondent that has yet to give its last word.
+    async fn collect<'a>(
+        &'a self,
+        question: &Question,
+        report: &mut Report,
+        awaited: &mut [Option<Verifier>],
+        mut replies: Pending<'a>,
+    ) -> Result<(), Error> {
+        loop {
+            let page = replied!(Page, replies.reply().await?)?;
+            let expectation = (question.expectation)();
+            for entry in page.entries.iter().filter(|entry| entry.route.kind == ask::ANSWER) {
+                let mut all = report.respondents.iter_mut().zip(awaited.iter_mut());
+                let found = all.find(|(respondent, _)| respondent.name == entry.route.from);
+                let Some((respondent, key @ Some(_))) = found else { continue };
+                respondent.outcome = self.judge(&report.question, entry, key, &expectation).await?;
+                if question.is_settled(awaited.iter().flatten().count(), report.answers().count()) {
+                    return Ok(());
+                }
+            }
+            replies = self.replies(&report.question, page.cursor.seq).await;
+        }
+    }
+
+    /// Clears `key` if this entry is its sender's last word.
+    async fn judge(
+        &self,
+        question: &Signed,
+        entry: &Entry,
+        key: &mut Option<Verifier>,
+        expectation: &Expectation,
+    ) -> Result<Outcome, Error> {
+        let Some(mut expected) = key.take() else { return Ok(Outcome::Silent) };
+        // The answerer may have rotated its key since it was asked.
+        if let Some(signer) = entry.origin.key().filter(|signer| *signer != expected.key())
+            && self.pinned(&entry.route.from)? == Some(expected.key())
+            && let Ok(rotated) = self.trust(&entry.route.from, signer).await
+        {
+            expected = rotated;
+        }
+        Ok(match entry.verify_with(&expected) {
+            Ok(answer) => expectation.check(question, answer, now()),
+            Err(error) => {
+                // Anyone can speak under a keyless name, so the true answer may still come.
+                *key = entry.origin.is_keyless().then_some(expected);
+                let detail = format!("answer signature verification failed: {error}");
+                Outcome::Unverified(FailureKind::BadSignature.because(detail))
+            }
+        })
+    }
+}
+
+fn keyless(name: &str) -> Error {
+    let problem =
+        format!("answer public key for agent {name} is not available from bus session record");
+    Code::UnknownName.because(format!("{problem}; start `hivebus answer --agent {name}`")).into()
+}
+
+impl Report {
+    /// The verified answers.
+    pub fn answers(&self) -> impl Iterator<Item = &Answer> {
+        self.respondents.iter().filter_map(|respondent| match &respondent.outcome {
+            Outcome::Answered(answer) => Some(&**answer),
+            _ => None,
+        })
+    }
+
+    /// The first verified answer.
+    pub fn answer(&self) -> Option<&Answer> {
+        self.answers().next()
+    }
+}
+
+impl fmt::Display for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::First => "first",
+            Self::AllUntilTimeout => "all_until_timeout",
+            Self::Quorum(_) => "quorum",
+        })
+    }
+}
+
+impl fmt::Debug for Question {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Question")
+            .field("query", &self.query)
+            .field("to", &self.to)
+            .finish_non_exhaustive()
+    }
+}

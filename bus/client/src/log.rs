@@ -1,0 +1,93 @@
+//! Reading the log: history, searches and following the head.
+
+use std::sync::Arc;
+
+use hivebus_protocol::frame::{Page, Read, Request};
+use hivebus_protocol::{Checkpoint, Entry, Filter, limits};
+
+use crate::client::replied;
+use crate::{Client, Error};
+
+/// Reads the entries that match a filter, in log order, each once.
+#[derive(Debug)]
+pub struct Follower {
+    client: Client,
+    read: Read,
+}
+
+impl Client {
+    /// Starts reading after the entry numbered `after`. What this name may not see is left out.
+    pub fn follow(&self, filter: Filter, after: u64) -> Follower {
+        let era = Some(self.bus().epoch);
+        let read = Read { filter, after, era, limit: limits::PAGE_ENTRIES, ..Read::default() };
+        Follower { client: self.clone(), read }
+    }
+
+    /// The last `count` entries that match, and a follower that goes on from them.
+    pub async fn tail(
+        &self,
+        filter: Filter,
+        count: usize,
+    ) -> Result<(Vec<Arc<Entry>>, Follower), Error> {
+        let (mut entries, mut before, mut head) = (Vec::new(), u64::MAX, None);
+        loop {
+            let limit = count - entries.len();
+            let read =
+                Read { filter: filter.clone(), before: Some(before), limit, ..Read::default() };
+            let page = self.page(Request::Read(read.into())).await?;
+            let head = *head.get_or_insert(page.cursor.seq);
+            before = page.entries.first().map_or(0, |entry| entry.seq);
+            entries.extend(page.entries.into_iter().rev());
+            if !page.more || entries.len() >= count {
+                entries.reverse();
+                return Ok((entries, self.follow(filter, head)));
+            }
+        }
+    }
+
+    /// Has the bus sign the present head of its log.
+    pub async fn checkpoint(&self) -> Result<Checkpoint, Error> {
+        replied!(Checkpoint, self.call(Request::Checkpoint).await?)
+    }
+}
+
+impl Follower {
+    /// The next entries that are there now. None means that the head was reached.
+    pub async fn read(&mut self) -> Result<Vec<Arc<Entry>>, Error> {
+        loop {
+            let page = self.page(false).await?;
+            if !page.entries.is_empty() || !page.more {
+                return Ok(page.entries);
+            }
+        }
+    }
+
+    /// The next entries, once there is at least one. Cancelling this loses nothing.
+    pub async fn wait(&mut self) -> Result<Vec<Arc<Entry>>, Error> {
+        loop {
+            let page = self.page(true).await?;
+            if !page.entries.is_empty() {
+                return Ok(page.entries);
+            }
+        }
+    }
+
+    /// The last entry that was looked at. A new follower can resume after it.
+    pub fn cursor(&self) -> u64 {
+        self.read.after
+    }
+
+    /// Fails a read, rather than leave entries out, unless this name may see all of these types.
+    pub(crate) fn requiring(mut self, types: Vec<String>) -> Self {
+        self.read.complete = types;
+        self
+    }
+
+    /// One page, which may be empty even when it was waited for.
+    pub(crate) async fn page(&mut self, wait: bool) -> Result<Page, Error> {
+        let read = Read { wait, ..self.read.clone() };
+        let page = self.client.page(Request::Read(read.into())).await?;
+        (self.read.after, self.read.era) = (page.cursor.seq, Some(page.cursor.era));
+        Ok(page)
+    }
+}

@@ -1,0 +1,101 @@
+//! A participant's whole state, stepped one entry at a time with no I/O.
+
+use std::collections::BTreeMap;
+
+use hivebus_protocol::{Entry, Envelope, Filter, Payload, Registry, Time, control};
+use serde::{Deserialize, Serialize};
+
+use super::actions::Intended;
+use super::{Actions, Event, Outcome, Participant, State};
+
+/// A participant at one place in the log. Tests can step it directly, under virtual time.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Machine<S> {
+    /// The participant's own state.
+    pub state: S,
+    pub(super) name: String,
+    pub(super) registry: Registry,
+    pub(super) timer: Option<Tick>,
+    /// Intents with no outcome yet, by key, each with its place in the log.
+    pub(super) intents: BTreeMap<String, (u64, Intended)>,
+}
+
+/// A timer. It is appended to the log when it is due.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tick {
+    pub(super) due: Time,
+    /// The entry that set it, by which a tick that was overtaken is recognised.
+    pub(super) set_by: u64,
+}
+
+impl Payload for Tick {
+    const TYPE: &'static str = "participant.tick";
+}
+
+const NOTES_TO_SELF: [&str; 3] = [Tick::TYPE, Intended::TYPE, Outcome::TYPE];
+
+impl<S: State> Machine<S> {
+    /// The participant called `name`, before the first entry.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// When the timer is due, if it is set.
+    pub fn timer(&self) -> Option<Time> {
+        self.timer.map(|tick| tick.due)
+    }
+
+    /// Takes the next entry, and returns the envelopes that it leads to.
+    ///
+    /// The entry counts only if its signature holds and its signer was entitled to it at that
+    /// place. The bus checked the same, but is not taken at its word.
+    pub fn step(&mut self, participant: &Participant<S>, entry: &Entry) -> Vec<Envelope> {
+        let (seq, at) = (entry.seq, entry.at);
+        let Some(envelope) = entry.verify().ok().filter(|_| !entry.origin.is_keyless()) else {
+            return Vec::new();
+        };
+        let foreign = NOTES_TO_SELF.contains(&envelope.kind.as_str()) && envelope.from != self.name;
+        if foreign || self.registry.advance(&envelope, seq).is_err() {
+            return Vec::new();
+        }
+        let mut actions = Actions::new(&self.name, seq, at);
+        match envelope.kind.as_str() {
+            Tick::TYPE if self.timer.is_some() && envelope.payload().ok() == self.timer => {
+                let now = self.timer.take().map_or(at, |tick| tick.due.max(at));
+                participant
+                    .timer
+                    .iter()
+                    .for_each(|handle| handle(&mut self.state, now, &mut actions));
+            }
+            Intended::TYPE => {
+                let intent = envelope.payload().ok();
+                self.intents
+                    .extend(intent.map(|intent| (envelope.message_id.clone(), (seq, intent))));
+            }
+            Outcome::TYPE => {
+                _ = envelope.payload().map(|Outcome { key, .. }| self.intents.remove(&key))
+            }
+            _ => {}
+        }
+        if let Some(handler) = participant.handlers.get(envelope.kind.as_str())
+            && handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role))
+        {
+            (handler.handle)(
+                &mut self.state,
+                Event { payload: (), envelope, seq, at },
+                &mut actions,
+            );
+        }
+        if let Some(due) = actions.timer {
+            self.timer = due.map(|due| Tick { due, set_by: seq });
+        }
+        actions.envelopes
+    }
+}
+
+impl<S> Participant<S> {
+    /// Every type that a [`Machine`] needs to see.
+    pub(super) fn filter(&self) -> Filter {
+        Filter::types(self.handlers.keys().chain(&control::PUBLIC).chain(&NOTES_TO_SELF).copied())
+    }
+}

@@ -1,0 +1,227 @@
+//! Drives a [`Machine`] from a bus, and carries out what it asks for.
+
+use std::collections::HashSet;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use hivebus_protocol::control::{BusId, Charter};
+use hivebus_protocol::frame::Request;
+use hivebus_protocol::name::OPERATOR;
+use hivebus_protocol::{Code, Digest, Entry, Envelope, Filter, Payload, Registry};
+use serde::{Deserialize, Serialize};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::actions::action_prefix;
+use super::{Intent, Machine, Outcome, Participant, State};
+use crate::client::replied;
+use crate::{Client, Error, Follower, files, now};
+
+/// How soon after a change the snapshot is saved. It bounds the replay after a crash.
+const SAVE_AFTER: Duration = Duration::from_secs(1);
+
+/// The pause before repeating an action that the bus could not take just now.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+struct Snapshot<M> {
+    fits: Fit,
+    cursor: u64,
+    machine: M,
+}
+
+/// Everything that a snapshot's meaning depends on.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Fit {
+    bus: BusId,
+    filter: Filter,
+    version: u32,
+}
+
+struct Runner<'a, S> {
+    participant: &'a Participant<S>,
+    client: &'a Client,
+    fits: Fit,
+    machine: Machine<S>,
+    events: Follower,
+    /// The id of the last action of earlier runs. Actions up to it are replay.
+    acted: String,
+    /// The head when this run began. An intent up to it may have been carried out.
+    inherited: u64,
+    /// The keys of the intents, and the ids of the ticks, that this run has taken up.
+    started: HashSet<String>,
+    effects: JoinSet<Outcome>,
+    save_at: Option<Instant>,
+}
+
+impl<S: State> Participant<S> {
+    /// Runs under the client's name until the bus refuses it, for example for lack of a grant.
+    ///
+    /// It starts from the beginning of the log, or from where an earlier run stopped. Dropping
+    /// the future at any point is as safe as a crash.
+    pub async fn run(&self, client: &Client) -> Result<Infallible, Error> {
+        loop {
+            let mut runner = Runner::start(self, client).await?;
+            // After a restore the log is another one, and the state must be built again.
+            while client.bus() == runner.fits.bus {
+                runner.turn().await?;
+            }
+        }
+    }
+}
+
+impl<'a, S: State> Runner<'a, S> {
+    async fn start(participant: &'a Participant<S>, client: &'a Client) -> Result<Self, Error> {
+        let (_, inherited) = trusted_charters(client).await?;
+        let fits =
+            Fit { bus: client.bus(), filter: participant.filter(), version: participant.version };
+        let saved = client.0.snapshot.as_deref().and_then(|path| files::read(path).ok()?);
+        let saved = saved.and_then(|text| serde_json::from_str::<Snapshot<_>>(&text).ok());
+        let (cursor, machine) =
+            match saved.filter(|saved| saved.fits == fits && saved.cursor <= inherited) {
+                Some(Snapshot { cursor, machine, .. }) => (cursor, machine),
+                None => (0, Machine::new(client.name())),
+            };
+        let guarded = participant.handlers.iter().filter(|(_, handler)| handler.role.is_some());
+        let guarded = guarded.map(|(kind, _)| kind.to_string()).collect();
+        let last = client.call(Request::LastId { prefix: action_prefix(client.name()) }).await?;
+        Ok(Self {
+            participant,
+            client,
+            events: client.follow(fits.filter.clone(), cursor).requiring(guarded),
+            fits,
+            machine,
+            acted: replied!(Id, last)?.unwrap_or_default(),
+            inherited,
+            started: HashSet::new(),
+            effects: JoinSet::new(),
+            save_at: None,
+        })
+    }
+
+    async fn turn(&mut self) -> Result<(), Error> {
+        let replaying = self.events.cursor() < self.inherited;
+        if !replaying {
+            self.start_effects();
+        }
+        let tick = self.machine.timer.map(|tick| (format!("tick-{}", tick.set_by), tick));
+        let tick = tick.filter(|(id, _)| !replaying && !self.started.contains(id));
+        let until_tick = tick.as_ref().map(|(_, tick)| tick.due.since(now()));
+
+        tokio::select! {
+            page = self.events.page(!replaying) => {
+                for entry in page?.entries {
+                    self.step(&entry).await?;
+                }
+                self.save_at.get_or_insert(Instant::now() + SAVE_AFTER);
+            }
+            () = sleep(until_tick.unwrap_or_default()), if tick.is_some() => {
+                if let Some((id, tick)) = tick {
+                    self.note_to_self(&id, &tick).await?;
+                    self.started.insert(id);
+                }
+            }
+            Some(done) = self.effects.join_next() => {
+                let outcome = done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+                self.note_to_self(&format!("done-{}", outcome.key), &outcome).await?;
+            }
+            () = sleep_until(self.save_at.unwrap_or_else(Instant::now)), if self.save_at.is_some() => self.save(),
+        }
+        Ok(())
+    }
+
+    async fn step(&mut self, entry: &Entry) -> Result<(), Error> {
+        if self.client.bus() != self.fits.bus {
+            return Ok(());
+        }
+        if entry.route.kind == Charter::TYPE
+            && !trusted_charters(self.client).await?.0.contains(&entry.digest)
+        {
+            return Err(Error::Protocol(format!(
+                "entry {} is a charter that leads nowhere",
+                entry.seq
+            )));
+        }
+        for action in self.machine.step(self.participant, entry) {
+            if action.message_id > self.acted {
+                self.act(action).await?;
+            }
+        }
+        Ok(())
+    }
+
+    fn start_effects(&mut self) {
+        let Machine { intents, timer, .. } = &self.machine;
+        let tick = timer.map(|tick| format!("tick-{}", tick.set_by));
+        self.started.retain(|id| intents.contains_key(id) || Some(id) == tick.as_ref());
+        for (key, (seq, intended)) in
+            intents.iter().filter(|(key, _)| self.started.insert((*key).clone()))
+        {
+            let (key, recovered) = (key.clone(), *seq <= self.inherited);
+            let intent = Intent { effect: intended.effect.clone(), key: key.clone(), recovered };
+            let performing =
+                self.participant.effects.get(intended.kind.as_str()).map(|effect| effect(intent));
+            let unknown = format!("this participant cannot perform {}", intended.kind);
+            self.effects.spawn(async move {
+                let error = match performing {
+                    Some(performing) => performing.await.err(),
+                    None => Some(unknown),
+                };
+                Outcome { key, error }
+            });
+        }
+    }
+
+    async fn note_to_self(&self, id: &str, payload: &impl Payload) -> Result<(), Error> {
+        self.act(self.client.envelope(payload).to([self.client.name()]).with_id(id)).await
+    }
+
+    async fn act(&self, action: Envelope) -> Result<(), Error> {
+        loop {
+            let Err(error) = self.client.send_or_queue(action.clone()).await else { return Ok(()) };
+            let pause = match (&error, error.code()) {
+                (Error::Refused(refusal), Some(Code::RateLimited)) => refusal.retry_after(),
+                (Error::Unreachable(_), _)
+                | (_, Some(Code::Busy | Code::Storage | Code::MailboxFull)) => None,
+                // No retry can mend these, and stopping would let one odd event wedge the participant.
+                (Error::Envelope(_), _) | (_, Some(Code::Invalid | Code::Conflict)) => {
+                    tracing::warn!("dropped the action {}: {error}", action.message_id);
+                    return Ok(());
+                }
+                _ => return Err(error),
+            };
+            sleep(pause.unwrap_or(RETRY_AFTER)).await;
+        }
+    }
+
+    /// A snapshot that cannot be saved costs only a longer replay.
+    fn save(&mut self) {
+        self.save_at = None;
+        let Some(path) = &self.client.0.snapshot else { return };
+        let snapshot = Snapshot {
+            fits: self.fits.clone(),
+            cursor: self.events.cursor(),
+            machine: &self.machine,
+        };
+        let saved = serde_json::to_vec(&snapshot)
+            .map_err(Into::into)
+            .and_then(|bytes| files::replace(path, &bytes));
+        if let Err(error) = saved {
+            tracing::warn!("cannot save the snapshot {}: {error}", path.display());
+        }
+    }
+}
+
+/// The digests of the log's charters, if they lead to the pinned operator key, and the log's head.
+async fn trusted_charters(client: &Client) -> Result<(Vec<Digest>, u64), Error> {
+    let (charters, rest) = client.tail(Filter::types([Charter::TYPE]), usize::MAX).await?;
+    let mut registry = Registry::default();
+    for entry in &charters {
+        registry.advance(&entry.verify()?, entry.seq)?;
+    }
+    let operator = registry
+        .key_of(OPERATOR)
+        .ok_or_else(|| Error::Protocol("its log has no charter".into()))?;
+    client.trust(OPERATOR, operator).await?;
+    Ok((charters.iter().map(|entry| entry.digest).collect(), rest.cursor()))
+}

@@ -1,0 +1,83 @@
+//! Frames on a byte stream: one JSON value to a line. The bus and its clients both use this.
+
+use std::io;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+
+/// Reads frames of a bounded size.
+#[derive(Debug)]
+pub struct FrameReader<R> {
+    stream: BufReader<R>,
+    /// The start of a frame that spans reads.
+    partial: Vec<u8>,
+    limit: usize,
+}
+
+impl<R: AsyncRead + Unpin> FrameReader<R> {
+    /// Reads frames of up to `limit` bytes from `stream`.
+    pub fn new(stream: R, limit: usize) -> Self {
+        Self { stream: BufReader::new(stream), partial: Vec::new(), limit }
+    }
+
+    /// The next frame. The end of the stream is an error. Cancelling this loses nothing.
+    pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        loop {
+            let bytes = self.stream.fill_buf().await?;
+            if bytes.is_empty() {
+                return Err(io::Error::new(
+                    io::ErrorKind::UnexpectedEof,
+                    "the connection was closed",
+                ));
+            }
+            let end = memchr::memchr(b'\n', bytes);
+            let taken = end.map_or(bytes.len(), |end| end + 1);
+            if self.partial.len() + taken > self.limit {
+                let problem = format!("a frame is longer than {} bytes", self.limit);
+                return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
+            }
+            let frame = if end.is_some() && self.partial.is_empty() {
+                Some(decode(&bytes[..taken]))
+            } else {
+                self.partial.extend(&bytes[..taken]);
+                end.map(|_| decode(&std::mem::take(&mut self.partial)))
+            };
+            self.stream.consume(taken);
+            if let Some(frame) = frame {
+                return frame;
+            }
+        }
+    }
+}
+
+/// Appends `frame` to `buffer`.
+///
+/// # Panics
+/// If `frame` has no JSON form. Every frame of the protocol has one.
+pub fn encode(frame: &impl Serialize, buffer: &mut Vec<u8>) {
+    serde_json::to_writer(&mut *buffer, frame).expect("a frame has a JSON form");
+    buffer.push(b'\n');
+}
+
+/// Writes one frame.
+pub async fn send(
+    stream: &mut (impl AsyncWrite + Unpin),
+    frame: &impl Serialize,
+) -> io::Result<()> {
+    let mut buffer = Vec::new();
+    encode(frame, &mut buffer);
+    write(stream, &buffer).await
+}
+
+/// Writes frames that are already encoded.
+pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frames: &[u8]) -> io::Result<()> {
+    stream.write_all(frames).await?;
+    stream.flush().await
+}
+
+fn decode<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
+    let invalid = |problem: String| io::Error::new(io::ErrorKind::InvalidData, problem);
+    let line = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
+    serde_json::from_str(line).map_err(|error| invalid(error.to_string()))
+}

@@ -1,0 +1,205 @@
+//! A connection's calls, and how one waits: it is parked on a topic, and run again when that stirs.
+
+use std::collections::{HashMap, HashSet};
+
+use hivebus_protocol::frame::{Reply, Request, Response, Terms};
+use hivebus_protocol::mail::Lane;
+use hivebus_protocol::{Refusal, Verified};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+
+use super::{Core, Failure, Mailbox};
+
+/// One request of one connection.
+pub(crate) struct Call {
+    pub(crate) connection: u64,
+    pub(crate) op: Op,
+    pub(crate) replier: Replier,
+}
+
+pub(crate) enum Op {
+    /// The connection's own task has checked the signature, so that many can do so at once.
+    Send(Box<Verified>, Terms),
+    Other(Request),
+}
+
+/// The way back to a caller. The call counts against its connection until the reply is written.
+pub(crate) struct Replier {
+    pub(crate) id: u64,
+    pub(crate) outbox: mpsc::UnboundedSender<(Response, OwnedSemaphorePermit)>,
+    pub(crate) permit: OwnedSemaphorePermit,
+}
+
+/// Something that a call can wait for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Topic {
+    Log,
+    Mailbox(Mailbox),
+    Replies(u64),
+    Arrival(String),
+}
+
+/// How far a call got.
+pub(super) enum Step {
+    Done(Reply),
+    Wait(Topic),
+    /// It needs more of the log than is in memory, so it is read off this thread.
+    Elsewhere(Box<dyn FnOnce(Replier) + Send>),
+}
+
+#[derive(Default)]
+pub(crate) struct Waiting {
+    calls: HashMap<Topic, Vec<Call>>,
+    /// Waiters that are not connections.
+    signals: HashMap<Topic, Vec<oneshot::Sender<()>>>,
+    stirred: HashSet<Topic>,
+    /// Question lanes that got something in this transaction, and whether all of it is built in.
+    harmless: HashMap<String, bool>,
+}
+
+impl Replier {
+    pub(crate) fn send(self, reply: Result<Reply, Refusal>) {
+        _ = self
+            .outbox
+            .send((Response(self.id, reply.unwrap_or_else(Reply::Refused)), self.permit));
+    }
+}
+
+impl Waiting {
+    /// Has whatever waits for `topic` run again after this transaction.
+    pub(crate) fn stir(&mut self, topic: Topic) {
+        self.stirred.insert(topic);
+    }
+
+    /// Fires `signal` after the next transaction that stirs `topic`.
+    pub(crate) fn signal(&mut self, topic: Topic, signal: oneshot::Sender<()>) {
+        let signals = self.signals.entry(topic).or_default();
+        signals.retain(|signal| !signal.is_closed());
+        signals.push(signal);
+    }
+
+    pub(super) fn note_question(&mut self, recipient: &str, built_in: bool) {
+        *self.harmless.entry(recipient.into()).or_insert(true) &= built_in;
+    }
+
+    pub(super) fn remove(&mut self, topic: &Topic, connection: u64, id: u64) {
+        let Some(calls) = self.calls.get_mut(topic) else { return };
+        calls.retain(|call| (call.connection, call.replier.id) != (connection, id));
+        if calls.is_empty() {
+            self.calls.remove(topic);
+        }
+    }
+}
+
+impl Core {
+    /// Takes a call from a connection.
+    pub(crate) fn call(&mut self, call: Call) {
+        if let Some((replier, result)) = self.advance(call) {
+            self.defer(|committed| finish(replier, committed.and(result)));
+        }
+    }
+
+    /// Drops a waiting call.
+    pub(crate) fn cancel(&mut self, connection: u64, id: u64) {
+        if let Some(topic) =
+            self.roster.peer_mut(connection).and_then(|peer| peer.parked.remove(&id))
+        {
+            self.waiting.remove(&topic, connection, id);
+        }
+    }
+
+    /// Hands built-in questions to their answerers before the commit, so that both run at once.
+    ///
+    /// Such a question only reads. Its answer is appended after it, so neither a receipt nor an
+    /// answer gets out before both are on disk.
+    pub(super) fn forward_early(&mut self) {
+        for (name, harmless) in std::mem::take(&mut self.waiting.harmless) {
+            if harmless {
+                self.rerun(&Topic::Mailbox((Lane::Questions, name)));
+            }
+        }
+    }
+
+    /// Runs again the calls that the committed transaction may have given something.
+    pub(super) fn wake(&mut self) {
+        for topic in std::mem::take(&mut self.waiting.stirred) {
+            self.rerun(&topic);
+            self.waiting
+                .signals
+                .remove(&topic)
+                .into_iter()
+                .flatten()
+                .for_each(|signal| _ = signal.send(()));
+        }
+    }
+
+    fn rerun(&mut self, topic: &Topic) {
+        for call in self.waiting.calls.remove(topic).unwrap_or_default() {
+            if let Some((replier, result)) = self.advance(call) {
+                finish(replier, result);
+            }
+        }
+    }
+
+    /// Runs a call, and returns it unless it was parked or its connection is gone.
+    fn advance(&mut self, mut call: Call) -> Option<(Replier, Result<Step, Refusal>)> {
+        let peer = self.roster.peer_mut(call.connection)?;
+        peer.parked.remove(&call.replier.id);
+        let name = peer.name.clone();
+        let step = match &mut call.op {
+            Op::Send(envelope, terms) => {
+                self.send(envelope, terms).map(Reply::Receipt).map(Step::Done)
+            }
+            Op::Other(request) => self.serve(call.connection, &name, request),
+        };
+        match step.map_err(|failure| self.refusal(failure)) {
+            Ok(Step::Wait(topic)) => {
+                self.roster
+                    .peer_mut(call.connection)?
+                    .parked
+                    .insert(call.replier.id, topic.clone());
+                self.waiting.calls.entry(topic).or_default().push(call);
+                None
+            }
+            result => Some((call.replier, result)),
+        }
+    }
+
+    fn serve(
+        &mut self,
+        connection: u64,
+        name: &str,
+        request: &mut Request,
+    ) -> Result<Step, Failure> {
+        let reply = match request {
+            Request::Fetch { lane, after, limit, wait } => {
+                return self.fetch((*lane, name.into()), *after, *limit, *wait);
+            }
+            Request::Replies { id, after } => return self.replies(name, id, *after),
+            Request::Read(read) => return self.read(connection, name, read),
+            Request::Who(who) => return self.who(who),
+            Request::Status { id } => Reply::Status(self.status(name, id)?),
+            Request::Rotations { name } => Reply::Page(self.rotations(name)?),
+            Request::Rooms => {
+                let open = self.registry.rooms().iter().filter(|(_, room)| room.admits(name));
+                Reply::Rooms(open.map(|(name, room)| (name.clone(), room.clone())).collect())
+            }
+            Request::LastId { prefix } => {
+                Reply::Id(self.store.last_id(prefix, name, self.released(name))?)
+            }
+            Request::Checkpoint => Reply::Checkpoint(self.checkpoint()?),
+            Request::Send { .. } | Request::Cancel(_) => {
+                unreachable!("the session takes these itself")
+            }
+        };
+        Ok(Step::Done(reply))
+    }
+}
+
+fn finish(replier: Replier, result: Result<Step, Refusal>) {
+    match result {
+        Ok(Step::Done(reply)) => replier.send(Ok(reply)),
+        Ok(Step::Elsewhere(read)) => read(replier),
+        Ok(Step::Wait(_)) => unreachable!("a waiting call is parked"),
+        Err(refusal) => replier.send(Err(refusal)),
+    }
+}

@@ -1,0 +1,257 @@
+//! Who is connected, and who is known.
+
+use std::collections::{BTreeMap, HashMap};
+
+use hivebus_protocol::control::Claim;
+use hivebus_protocol::frame::{Agent, Presence, Reply, Terms, Who};
+use hivebus_protocol::name::{self, BUS};
+use hivebus_protocol::registry::Fact;
+use hivebus_protocol::{Code, Payload, PublicKey, Refusal, Registry, Time, Verified};
+use tokio::runtime::Handle;
+use tokio::sync::oneshot;
+
+use super::calls::Step;
+use super::{Core, Failure, Topic};
+use crate::Door;
+use crate::gateway::{Session, Sessions};
+
+/// A connection that has proved its key.
+pub(crate) struct Peer {
+    pub(crate) name: String,
+    pub(crate) key: PublicKey,
+    pub(crate) presence: Presence,
+    /// Where its reads of the older log run.
+    pub(crate) runtime: Handle,
+    /// Its waiting calls.
+    pub(crate) parked: HashMap<u64, Topic>,
+    /// Dropping this closes the connection.
+    pub(crate) _open: oneshot::Sender<()>,
+}
+
+#[derive(Default)]
+pub(super) struct Roster {
+    peers: HashMap<u64, Peer>,
+    by_name: HashMap<String, Vec<u64>>,
+}
+
+/// Connections that a fact may cost something, each with the roles that it had before.
+pub(super) type AtRisk = Vec<(u64, Vec<String>)>;
+
+impl Roster {
+    pub(super) fn peer_mut(&mut self, connection: u64) -> Option<&mut Peer> {
+        self.peers.get_mut(&connection)
+    }
+
+    pub(super) fn runtime_of(&self, connection: u64) -> Handle {
+        self.peers[&connection].runtime.clone()
+    }
+
+    pub(super) fn standing_before(&self, fact: &Fact, registry: &Registry) -> AtRisk {
+        let connections = match fact {
+            Fact::Name(name, _) => self.by_name.get(name).cloned().unwrap_or_default(),
+            Fact::Key(key, _) => {
+                self.peers.iter().filter(|(_, peer)| peer.key == *key).map(|(id, _)| *id).collect()
+            }
+            _ => Vec::new(),
+        };
+        let roles = |id: &u64| {
+            registry.grants(self.peers[id].key).map(|grant| grant.role.clone()).collect()
+        };
+        connections.iter().map(|id| (*id, roles(id))).collect()
+    }
+
+    fn of(&self, name: &str) -> impl Iterator<Item = &Peer> {
+        self.by_name.get(name).into_iter().flatten().map(|id| &self.peers[id])
+    }
+}
+
+impl Core {
+    /// Admits a connection, first claiming its name if it brought a claim and the name is free.
+    pub(crate) fn log_in(
+        &mut self,
+        connection: u64,
+        peer: Peer,
+        door: &Door,
+        claim: Option<Verified>,
+    ) -> Result<(), Failure> {
+        // An earlier try may have been admitted by a transaction that then failed.
+        self.log_out(connection);
+        Code::Forbidden.unless(peer.name != BUS, || "bus is the bus's own name; choose another")?;
+        if let Some(claim) = claim.filter(|_| self.registry.key_of(&peer.name).is_none()) {
+            let fits = claim.kind == Claim::TYPE && claim.from == peer.name;
+            Code::Invalid.unless(fits, || "the claim is not for the name of this login")?;
+            self.check_may_claim(&peer.name, door)?;
+            let receipt = self.send(&claim, &Terms::default())?;
+            Code::Replayed
+                .unless(!receipt.duplicate, || "that claim was used before; sign a new one")?;
+        }
+        self.registry.check_owner(&peer.name, peer.key)?;
+        self.roster.by_name.entry(peer.name.clone()).or_default().push(connection);
+        self.roster.peers.insert(connection, peer);
+        Ok(())
+    }
+
+    /// Forgets a connection, and closes it once the replies of this transaction are out.
+    pub(crate) fn log_out(&mut self, connection: u64) {
+        let Some(peer) = self.roster.peers.remove(&connection) else { return };
+        if let Some(others) = self.roster.by_name.get_mut(&peer.name) {
+            others.retain(|other| *other != connection);
+            if others.is_empty() {
+                self.roster.by_name.remove(&peer.name);
+            }
+        }
+        peer.parked.iter().for_each(|(id, topic)| self.waiting.remove(topic, connection, *id));
+        self.defer(|_| drop(peer));
+    }
+
+    /// Cuts the connections that no longer own their name, or have lost a role.
+    pub(super) fn cut_those_who_lost(&mut self, at_risk: AtRisk) {
+        for (connection, roles) in at_risk {
+            let Peer { name, key, .. } = &self.roster.peers[&connection];
+            let keeps_roles = roles.iter().all(|role| self.registry.holds(*key, role));
+            if !keeps_roles || self.registry.check_owner(name, *key).is_err() {
+                self.log_out(connection);
+            }
+        }
+    }
+
+    pub(super) fn who(&self, who: &Who) -> Result<Step, Failure> {
+        let agents = match who {
+            Who::Name(name) | Who::Arrival(name) if self.is_known(name)? => vec![self.agent(name)?],
+            Who::Name(name) => return Err(self.unknown(name, "").into()),
+            Who::Arrival(name) => return Ok(Step::Wait(Topic::Arrival(name.clone()))),
+            Who::All => self.everyone()?,
+            Who::Answering => {
+                self.everyone()?.into_iter().filter(|a| !a.presence.answers.is_empty()).collect()
+            }
+            Who::Handle(wanted) => {
+                let repository = |agent: &Agent| {
+                    ["", &agent.handle.repository].contains(&wanted.repository.as_str())
+                };
+                let holds = |agent: &Agent| {
+                    !wanted.handle.is_empty() && agent.handle.handle == wanted.handle
+                };
+                self.everyone()?
+                    .into_iter()
+                    .filter(|agent| holds(agent) && repository(agent))
+                    .collect()
+            }
+        };
+        Ok(Step::Done(Reply::Agents(agents)))
+    }
+
+    /// Whether a key owns the name, or a keyless caller has ever used it.
+    pub(super) fn is_known(&self, name: &str) -> Result<bool, Failure> {
+        Ok(self.registry.key_of(name).is_some() || self.store.has_session(name)?)
+    }
+
+    /// The name's key, and whether it is online.
+    pub(crate) fn reach(&self, name: &str) -> Result<(Option<PublicKey>, bool), Failure> {
+        if let Some(key) = self.registry.key_of(name) {
+            return Ok((Some(key), self.roster.by_name.contains_key(name)));
+        }
+        let live = self.store.sessions(Sessions::Name(name), self.now)?;
+        Ok((live.first().and_then(|session| session.key), !live.is_empty()))
+    }
+
+    /// The refusal for a name or room that does not exist. It names what `asker` may have meant.
+    pub(super) fn unknown(&self, wanted: &str, asker: &str) -> Refusal {
+        let live = self.store.sessions(Sessions::All, self.now).unwrap_or_default();
+        let names = self
+            .registry
+            .names()
+            .map(|(name, _)| name)
+            .chain(live.iter().map(|session| &session.name));
+        let rooms = self
+            .registry
+            .rooms()
+            .iter()
+            .filter(|(_, room)| room.admits(asker))
+            .map(|(name, _)| name);
+        let near = near_matches(wanted, names.chain(rooms));
+        let (what, list) =
+            if name::is_room(wanted) { ("room", "room list") } else { ("agent", "who") };
+        let next_step = match near.is_empty() {
+            true => format!("see `hivebus {list}`"),
+            false => format!("did you mean {}?", near.join(" or ")),
+        };
+        Code::UnknownName.because(format!("no {what} is called {wanted:?}; {next_step}"))
+    }
+
+    /// Every name that a key owns or a live session uses.
+    pub(crate) fn everyone(&self) -> Result<Vec<Agent>, Failure> {
+        let mut agents = BTreeMap::new();
+        for session in self.store.sessions(Sessions::All, self.now)?.into_iter().rev() {
+            agents.insert(session.name.clone(), keyless(session, self.now));
+        }
+        for (name, _) in self.registry.names() {
+            agents.insert(name.clone(), self.agent(name)?);
+        }
+        Ok(agents.into_values().collect())
+    }
+
+    pub(crate) fn agent(&self, name: &str) -> Result<Agent, Failure> {
+        let Some(key) = self.registry.key_of(name) else {
+            let mut sessions = self.store.sessions(Sessions::Name(name), Time::ZERO)?;
+            sessions.sort_by_key(|session| session.live_until <= self.now);
+            return Ok(sessions
+                .into_iter()
+                .next()
+                .map(|session| keyless(session, self.now))
+                .unwrap_or_default());
+        };
+        let answerer = self.roster.of(name).filter(|peer| !peer.presence.answers.is_empty()).last();
+        Ok(Agent {
+            name: name.into(),
+            key: Some(key),
+            online: self.roster.by_name.contains_key(name),
+            keyless: false,
+            revoked: self.registry.is_revoked(key),
+            roles: self.registry.grants(key).map(|grant| grant.role.clone()).collect(),
+            handle: self.registry.owner(name).map(|owner| owner.handle.clone()).unwrap_or_default(),
+            presence: answerer.map(|peer| peer.presence.clone()).unwrap_or_default(),
+        })
+    }
+
+    /// A name that a v0 session is using belongs, for now, to that session's token.
+    fn check_may_claim(&self, name: &str, door: &Door) -> Result<(), Failure> {
+        let mut live = self.store.sessions(Sessions::Name(name), self.now)?.into_iter();
+        let same_token =
+            live.all(|session| matches!(door, Door::Token(token) if *token == session.token));
+        Ok(Code::Forbidden.unless(same_token, || {
+            format!("a v0 session is using the name {name}; connect with its token, or choose another name")
+        })?)
+    }
+}
+
+fn keyless(session: Session, now: Time) -> Agent {
+    let online = session.live_until > now;
+    Agent {
+        name: session.name,
+        key: session.key.filter(|_| online),
+        online,
+        keyless: true,
+        handle: session.handle,
+        presence: Presence {
+            answers: if online { session.answers } else { Vec::new() },
+            ..Presence::default()
+        },
+        ..Agent::default()
+    }
+}
+
+/// Up to three names that differ from `wanted` by a slip of the hand or a missing prefix.
+fn near_matches<'a>(wanted: &str, names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
+    let wanted: String =
+        wanted.to_lowercase().chars().take(hivebus_protocol::limits::NAME_BYTES).collect();
+    let distance = |name: &str| match name.to_lowercase() {
+        name if name.rsplit('/').next() == Some(&wanted) => 1,
+        name => strsim::osa_distance(&name, &wanted),
+    };
+    let slips = if wanted.len() < 6 { 1 } else { 2 };
+    let mut near: Vec<_> =
+        names.map(|name| (distance(name), name.as_str())).filter(|(d, _)| *d <= slips).collect();
+    near.sort_unstable();
+    near.dedup();
+    near.into_iter().take(3).map(|(_, name)| name).collect()
+}

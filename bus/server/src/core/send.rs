@@ -1,0 +1,185 @@
+//! Admitting an envelope: every check comes first, so that a refusal has written nothing.
+
+use std::sync::Arc;
+
+use hivebus_protocol::frame::{Receipt, Recipient, State, Terms};
+use hivebus_protocol::mail::{self, Lane, Read};
+use hivebus_protocol::name::{self, BUS};
+use hivebus_protocol::registry::Fact;
+use hivebus_protocol::{
+    Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, ask, limits,
+};
+
+use super::{Core, Failure, Topic};
+
+impl Core {
+    pub(super) fn send(&mut self, envelope: &Verified, terms: &Terms) -> Result<Receipt, Failure> {
+        let text = envelope.text();
+        if let Some(first) = self.repeat_of(&envelope.message_id, &envelope.from, text.text())? {
+            return self.receipt(&first, true);
+        }
+        let facts = self.registry.judge(envelope, self.log.head + 1)?;
+        self.check_pins(terms)?;
+        let read =
+            (envelope.kind == Read::TYPE).then(|| self.acknowledged(envelope)).transpose()?;
+        let expires = envelope.ttl().filter(|_| Lane::of(&envelope.kind).is_some());
+        let route = Route { expires: expires.map(|ttl| self.now + ttl), ..Route::of(envelope) };
+        let owed = read.as_ref().is_some_and(|read| !read.is_empty());
+        let entry = self.post(
+            Origin::Key(envelope.signer()),
+            route,
+            Body::Envelope(text.clone()),
+            terms.queue,
+            owed,
+        )?;
+        for message in read.unwrap_or_default() {
+            self.settle(&message, &envelope.from, State::Read, entry.seq)?;
+        }
+        self.establish(facts)?;
+        self.receipt(&entry, false)
+    }
+
+    /// The earlier entry with this id from this sender. Different bytes are refused.
+    pub(crate) fn repeat_of(
+        &self,
+        id: &str,
+        from: &str,
+        text: &str,
+    ) -> Result<Option<Arc<Entry>>, Failure> {
+        let Some(seq) = self.store.find(id, from)? else { return Ok(None) };
+        let first = self.entry(seq)?;
+        Code::Conflict.unless(first.digest == Digest::of(text.as_bytes()), || {
+            format!("{from} has already sent a different message with the id {id:?}; use a new id")
+        })?;
+        Ok(Some(first))
+    }
+
+    /// Checks limits and recipients, fills in the route's mailboxes, and appends.
+    ///
+    /// What a sender owes to others, such as a read receipt, is `owed` and never rate-limited.
+    pub(crate) fn post(
+        &mut self,
+        origin: Origin,
+        mut route: Route,
+        body: Body,
+        queue: bool,
+        owed: bool,
+    ) -> Result<Arc<Entry>, Failure> {
+        check_sizes(&route, &body)?;
+        let original = self.replied_to(&route)?;
+        // An asker that set a deadline takes its answers by the question's id, and only until then.
+        let awaited = original.as_ref().is_some_and(|question| {
+            (question.route.kind.as_str(), route.kind.as_str()) == (ask::QUERY, ask::ANSWER)
+                && question.route.expires.is_some()
+                && !question.origin.is_keyless()
+        });
+        if let Some(lane) = Lane::of(&route.kind).filter(|_| !awaited) {
+            route.mailboxes = self.mailboxes_for(lane, &route, queue)?;
+        }
+        if mail::is_talk(&route.kind) {
+            self.check_disk()?;
+        }
+        let answers =
+            original.as_ref().map(|original| self.is_unread(original, &route.from)).transpose()?;
+        if !(owed || answers == Some(true)) {
+            self.rates.spend(&route.from, self.now)?;
+        }
+        let entry = self.append(origin, route, body)?;
+        if let Some(original) = original {
+            self.settle(&original, &entry.route.from, State::Answered, entry.seq)?;
+            self.waiting.stir(Topic::Replies(original.seq));
+        }
+        Ok(entry)
+    }
+
+    /// Stores facts, and does what follows from them.
+    pub(super) fn establish(&mut self, facts: Vec<Fact>) -> Result<(), Failure> {
+        for fact in facts {
+            self.store.put_fact(&fact)?;
+            let before = self.roster.standing_before(&fact, &self.registry);
+            self.registry.apply(fact.clone());
+            match fact {
+                Fact::Name(name, owner) if owner.key.is_none() => self.return_mail(&name)?,
+                Fact::Name(name, _) => self.waiting.stir(Topic::Arrival(name)),
+                Fact::Retention(_) => self.pruning.due = Some(self.now),
+                _ => {}
+            }
+            self.cut_those_who_lost(before);
+        }
+        Ok(())
+    }
+
+    fn receipt(&self, entry: &Entry, duplicate: bool) -> Result<Receipt, Failure> {
+        let recipient = |name: &String| {
+            let (key, online) = self.reach(name)?;
+            Ok(Recipient { name: name.clone(), key, online })
+        };
+        let recipients =
+            entry.route.mailboxes.iter().map(recipient).collect::<Result<_, Failure>>()?;
+        Ok(Receipt { id: entry.route.id.clone(), seq: entry.seq, duplicate, recipients })
+    }
+
+    fn check_pins(&self, terms: &Terms) -> Result<(), Failure> {
+        for (name, pinned) in &terms.expect {
+            let unchanged = self.reach(name)?.0.is_none_or(|key| key == *pinned);
+            Code::KeyChanged
+                .unless(unchanged, || format!("{name} no longer has the expected key"))?;
+        }
+        Ok(())
+    }
+
+    /// The message that `reply` answers: one that its sender was given, from someone it addresses.
+    fn replied_to(&self, reply: &Route) -> Result<Option<Arc<Entry>>, Failure> {
+        if reply.reply_to.is_empty() {
+            return Ok(None);
+        }
+        for seq in self.store.find_all(&reply.reply_to)? {
+            let original = self.entry(seq)?;
+            let back = |to: &String| {
+                *to == original.route.from || (name::is_room(to) && original.route.to.contains(to))
+            };
+            if self.was_given(&original, &reply.from) && reply.to.iter().any(back) {
+                return Ok(Some(original));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The messages that a read receipt takes out of its signer's mailbox.
+    fn acknowledged(&self, receipt: &Verified) -> Result<Vec<Arc<Entry>>, Failure> {
+        let Read { messages } = receipt.payload()?;
+        Code::Invalid.unless(messages.len() <= limits::PAGE_ENTRIES, || {
+            format!("a read receipt covers at most {} messages", limits::PAGE_ENTRIES)
+        })?;
+        let mut unread = Vec::with_capacity(messages.len());
+        for (seq, digest) in messages {
+            let entry = (1..=self.log.head).contains(&seq).then(|| self.entry(seq)).transpose()?;
+            let own = entry
+                .filter(|entry| entry.digest == digest && self.was_given(entry, &receipt.from));
+            let foreign = || {
+                Code::Forbidden.because(format!("entry {seq} is not in {}'s mailbox", receipt.from))
+            };
+            let entry = own.ok_or_else(foreign)?;
+            if self.is_unread(&entry, &receipt.from)? {
+                unread.push(entry);
+            }
+        }
+        Ok(unread)
+    }
+}
+
+fn check_sizes(route: &Route, body: &Body) -> Result<(), Refusal> {
+    let within = |what, size, limit| {
+        Code::Invalid
+            .unless(size <= limit, || format!("{what} is {size}, and the limit is {limit}"))
+    };
+    within("the body's size", body.size(), limits::ENVELOPE_BYTES)?;
+    within("the number of recipients", route.to.len(), limits::RECIPIENTS)?;
+    for id in [&route.id, &route.thread, &route.reply_to] {
+        within("an id's size", id.len(), limits::ID_BYTES)?;
+    }
+    for name in route.parties() {
+        within("a name's size", name.len(), limits::NAME_BYTES + usize::from(name::is_room(name)))?;
+    }
+    Code::Forbidden.unless(route.from != BUS, || "only the bus speaks as the bus")
+}

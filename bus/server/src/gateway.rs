@@ -1,0 +1,219 @@
+//! What a door needs in order to serve callers that prove no key, such as v0's HTTP clients.
+//!
+//! The door brings the rules of its own protocol and runs them in a [`Transaction`]. The bus keeps
+//! its own: a keyless caller never acts under a name that a key owns, and every limit applies.
+
+use std::sync::Arc;
+
+use hivebus_protocol::control::Handle;
+use hivebus_protocol::frame::{Agent, Delivery, State};
+use hivebus_protocol::mail::{self, Lane, Read};
+use hivebus_protocol::name::BUS;
+use hivebus_protocol::{
+    Body, Code, Entry, Envelope, Json, Origin, PublicKey, Refusal, Registry, Route, Time,
+};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use crate::Bus;
+pub use crate::core::Failure;
+use crate::core::{Core, Topic};
+
+/// The bus's state, held still. Check everything before the first write: a refusal undoes nothing.
+pub struct Transaction<'a>(&'a mut Core);
+
+/// A keyless caller's use of a name. It is presence, so it stays out of the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Session {
+    /// Unique on the bus.
+    pub id: String,
+    /// The name whose mailbox it reads.
+    pub name: String,
+    /// The id of the token that it belongs to.
+    pub token: String,
+    /// The key that it says its answers are signed with.
+    pub key: Option<PublicKey>,
+    /// It is live before this time.
+    pub live_until: Time,
+    /// When it was last renewed.
+    pub seen: Time,
+    /// Its handle.
+    pub handle: Handle,
+    /// The question types that it answers.
+    pub answers: Vec<String>,
+    /// Whatever else the door keeps.
+    pub details: Json,
+}
+
+/// Which sessions to list.
+#[derive(Clone, Copy, Debug)]
+pub enum Sessions<'a> {
+    /// Every one.
+    All,
+    /// The one with this id.
+    Id(&'a str),
+    /// Those under this name.
+    Name(&'a str),
+    /// Those with this handle.
+    Handle(&'a str),
+}
+
+impl Bus {
+    /// Runs `work` on the thread that writes the log, and returns once its writes are on disk.
+    ///
+    /// Every other request waits meanwhile, so check signatures and parse beforehand.
+    pub async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Transaction<'_>) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.run(|core| work(&mut Transaction(core))).await
+    }
+}
+
+impl Transaction<'_> {
+    /// The bus's clock.
+    pub fn now(&self) -> Time {
+        self.0.now
+    }
+
+    /// The number of the last entry.
+    pub fn head(&self) -> u64 {
+        self.0.log.head
+    }
+
+    /// Names, roles and rooms.
+    pub fn registry(&self) -> &Registry {
+        &self.0.registry
+    }
+
+    /// A name that a key owns or a session has used. An unknown one is the default.
+    pub fn agent(&self, name: &str) -> Result<Agent, Failure> {
+        self.0.agent(name)
+    }
+
+    /// Every name that a key owns or a live session uses.
+    pub fn agents(&self) -> Result<Vec<Agent>, Failure> {
+        self.0.everyone()
+    }
+
+    /// The live sessions that match, the most recently seen first.
+    pub fn live_sessions(&self, which: Sessions<'_>) -> Result<Vec<Session>, Failure> {
+        Ok(self.0.store.sessions(which, self.0.now)?)
+    }
+
+    /// The sessions that match, live or not, the most recently seen first.
+    pub fn sessions(&self, which: Sessions<'_>) -> Result<Vec<Session>, Failure> {
+        Ok(self.0.store.sessions(which, Time::ZERO)?)
+    }
+
+    /// Stores a session, in place of any with its id.
+    pub fn put_session(&mut self, session: &Session) -> Result<(), Failure> {
+        self.check_keyless(&session.name)?;
+        self.0.waiting.stir(Topic::Arrival(session.name.clone()));
+        Ok(self.0.store.put_session(session)?)
+    }
+
+    /// Refuses a name that a key owns.
+    pub fn check_keyless(&self, name: &str) -> Result<(), Refusal> {
+        Code::NotOwner.unless(self.0.registry.key_of(name).is_none(), || {
+            format!("a key owns the name {name}, so it is closed to callers without one; use another name")
+        })
+    }
+
+    /// Appends a keyless caller's text, and says whether it was there already.
+    ///
+    /// The route's type must be [talk](mail::is_talk), and the bus fills in its mailboxes. Give
+    /// the origin a key only if the text verified under it as the envelope that the route describes.
+    pub fn post(
+        &mut self,
+        origin: Origin,
+        route: Route,
+        text: String,
+    ) -> Result<(Arc<Entry>, bool), Failure> {
+        self.check_keyless(&route.from)?;
+        let open = origin.is_keyless() && mail::is_talk(&route.kind);
+        Code::Forbidden.unless(
+            open && !route.to.iter().any(|to| to.starts_with('#')),
+            || "a caller without a key can only send mail, to a name",
+        )?;
+        match self.0.repeat_of(&route.id, &route.from, &text)? {
+            Some(first) => Ok((first, true)),
+            None => Ok((self.0.post(origin, route, Body::Text(text), true, false)?, false)),
+        }
+    }
+
+    /// The entries with this message id, oldest first. Each sender can have used it once.
+    pub fn find(&self, id: &str) -> Result<Vec<Arc<Entry>>, Failure> {
+        self.0.store.find_all(id)?.into_iter().map(|seq| self.0.entry(seq)).collect()
+    }
+
+    /// One entry, which must exist.
+    pub fn entry(&self, seq: u64) -> Result<Arc<Entry>, Failure> {
+        self.0.entry(seq)
+    }
+
+    /// The numbers of the oldest `limit` entries after `after` in a keyless name's mailbox.
+    pub fn unread(
+        &self,
+        lane: Lane,
+        name: &str,
+        after: u64,
+        limit: usize,
+    ) -> Result<Vec<u64>, Failure> {
+        self.check_keyless(name)?;
+        Ok(self.0.store.unread(lane, name, after, limit)?)
+    }
+
+    /// How many entries are in a mailbox.
+    pub fn mailbox_size(&mut self, lane: Lane, name: &str) -> Result<usize, Failure> {
+        self.0.mailbox_size((lane, name.into()))
+    }
+
+    /// How far a message got in each of its mailboxes.
+    pub fn deliveries(&self, entry: &Entry) -> Result<Vec<Delivery>, Failure> {
+        self.0.deliveries(entry)
+    }
+
+    /// Takes messages out of a keyless name's mailbox. The bus signs the receipt, as the reader cannot.
+    pub fn acknowledge(
+        &mut self,
+        name: &str,
+        messages: &[Arc<Entry>],
+    ) -> Result<Arc<Entry>, Failure> {
+        self.check_keyless(name)?;
+        let own = messages.iter().all(|message| self.0.was_given(message, name));
+        Code::Forbidden.unless(own, || format!("the message is not in {name}'s mailbox"))?;
+        let receipt = Read {
+            messages: messages.iter().map(|message| (message.seq, message.digest)).collect(),
+        };
+        let proof =
+            self.0.announce(Envelope::new(BUS, &receipt, self.0.now).to([name]), Vec::new())?;
+        messages
+            .iter()
+            .try_for_each(|message| self.0.settle(message, name, State::Read, proof.seq))?;
+        Ok(proof)
+    }
+
+    /// Resolves once something new is in this mailbox and on disk.
+    pub fn next_delivery(&mut self, lane: Lane, name: &str) -> oneshot::Receiver<()> {
+        let (signal, delivered) = oneshot::channel();
+        self.0.waiting.signal(Topic::Mailbox((lane, name.into())), signal);
+        delivered
+    }
+
+    /// A value that a door stored. Each door keeps to spaces of its own.
+    pub fn note<T: DeserializeOwned>(&self, space: &str, key: &str) -> Result<Option<T>, Failure> {
+        Ok(self.0.store.note(space, key)?)
+    }
+
+    /// Stores a value outside the log.
+    pub fn put_note(
+        &mut self,
+        space: &str,
+        key: &str,
+        value: &impl Serialize,
+    ) -> Result<(), Failure> {
+        Ok(self.0.store.put_note(space, key, value)?)
+    }
+}

@@ -1,0 +1,98 @@
+//! Backing up, restoring, and replacing a lost operator key.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use hivebus_client::{Identity, files};
+use hivebus_protocol::control::{Charter, Reason};
+use hivebus_protocol::name::OPERATOR;
+use serde::Serialize;
+use tempfile::NamedTempFile;
+
+use crate::core::Core;
+use crate::error::At;
+use crate::layout::beside;
+use crate::store::Store;
+use crate::{Config, Error, Layout, audit, index};
+
+/// What [`restore`] did.
+#[derive(Debug, Serialize)]
+pub struct Restored {
+    /// How many entries the backup had.
+    pub entries: u64,
+    /// The charter that starts the new epoch.
+    pub charter: Charter,
+    /// Whether the backup's operator key was not at hand, so that the one here took its place.
+    pub operator_reset: bool,
+    /// Where the database that was replaced now is.
+    pub previous: Option<PathBuf>,
+}
+
+/// Copies the database to the new file `to`, whether or not its bus is running.
+///
+/// The copy holds no secret key.
+pub fn backup(database: &Path, to: &Path) -> Result<(), Error> {
+    if to.symlink_metadata().is_ok() {
+        return Err("it exists, and a backup never overwrites; choose a new name").at(to);
+    }
+    copy(database, to)?.persist_noclobber(to).at(to)?;
+    files::sync_parent(to).at(to)
+}
+
+/// Replaces a stopped bus's database with a backup that passes its audit, in a new epoch.
+///
+/// The new epoch voids participants' snapshots and orders that were held back. The replaced
+/// database is kept beside the new one.
+pub fn restore(backup: &Path, config: &Config) -> Result<Restored, Error> {
+    let layout = Layout::of(&config.database);
+    Store::reader(backup)?;
+    let _lock = layout.lock()?;
+    let database = config.database.canonicalize().at(&config.database)?;
+    let staged = copy(backup, &database)?.into_temp_path();
+    let entries = audit::verify(&staged, Vec::new(), |_| {})?.entries;
+
+    let mut core =
+        Core::open_with_key(Config { database: staged.to_path_buf(), ..config.clone() }, &layout)?;
+    let operator = Identity::open_or_create(OPERATOR, &layout.operator_key())?;
+    let operator_reset = core.registry.key_of(OPERATOR) != Some(operator.key().public());
+    if operator_reset {
+        core.recharter(Reason::OperatorReset, operator.key())?;
+    }
+    let charter = core.recharter(Reason::Restored, operator.key())?;
+    drop(core);
+
+    let kept = beside(&database, &format!(".replaced-{}", config.clock.now().micros()));
+    let previous = (fs::metadata(&database).at(&database)?.len() > 0).then_some(kept);
+    if let Some(kept) = &previous {
+        // The write-ahead log goes first: left behind, it would be applied to the new database.
+        for suffix in
+            ["-wal", "-shm", ""].into_iter().filter(|suffix| beside(&database, suffix).exists())
+        {
+            fs::rename(beside(&database, suffix), beside(kept, suffix)).at(&database)?;
+        }
+    }
+    index::discard(&layout.index())?;
+    staged.persist(&database).at(&database)?;
+    files::sync_parent(&database).at(&database)?;
+    Ok(Restored { entries, charter, operator_reset, previous })
+}
+
+/// Gives a stopped bus a new operator key, and logs that. Earlier grants stay in force.
+pub fn reset_operator(config: &Config) -> Result<Charter, Error> {
+    let layout = Layout::of(&config.database);
+    Store::reader(&config.database)?;
+    let _lock = layout.lock()?;
+    let mut core = Core::open_with_key(config.clone(), &layout)?;
+    // The key is on disk before the log names it. A crash in between is mended by resetting again.
+    let operator = Identity::generate(OPERATOR).save_as(&layout.operator_key())?;
+    core.recharter(Reason::OperatorReset, operator.key())
+}
+
+/// A durable copy of `from`, in a temporary file beside `near`.
+fn copy(from: &Path, near: &Path) -> Result<NamedTempFile, Error> {
+    let source = Store::reader(from)?;
+    let copy = NamedTempFile::new_in(files::parent(near)).at(near)?;
+    source.copy_to(copy.path()).at(from)?;
+    copy.as_file().sync_all().at(near)?;
+    Ok(copy)
+}

@@ -1,0 +1,210 @@
+//! One connection: the handshake, then calls in and responses out.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hivebus_client::Stream;
+use hivebus_client::wire::{self, FrameReader};
+use hivebus_protocol::frame::{self, Greeting, Hello, Login, Reply, Request, Response};
+use hivebus_protocol::{
+    Code, Json, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
+};
+use tokio::io::{AsyncWrite, ReadHalf, WriteHalf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio::time::timeout;
+
+use crate::core::{Call, Op, Peer, Replier};
+use crate::{Bus, Door};
+
+/// How long a connection that is being closed has to take its last responses.
+const PARTING: Duration = Duration::from_secs(1);
+
+/// Responses are gathered into one write up to this size.
+const WRITE_BYTES: usize = 64 << 10;
+
+/// Bytes in a connection's description of itself, which every `who` repeats.
+const PRESENCE_BYTES: usize = 8 << 10;
+
+type Outgoing = (Response, OwnedSemaphorePermit);
+
+struct Session<'a, S> {
+    bus: &'a Bus,
+    connection: u64,
+    reader: FrameReader<ReadHalf<S>>,
+}
+
+/// What a login leaves: the proven key, and a signal that the core has let the connection go.
+type Admitted = (Verifier, oneshot::Receiver<()>);
+
+pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door: &Door) {
+    let (reader, mut writer) = tokio::io::split(stream);
+    let Ok(_room) = bus.0.room.try_acquire() else {
+        let full = Code::Busy
+            .because(format!("the bus has {} connections; close some", limits::CONNECTIONS));
+        _ = timeout(PARTING, wire::send(&mut writer, &Reply::Refused(full))).await;
+        return;
+    };
+    let mut session =
+        Session { bus, connection, reader: FrameReader::new(reader, limits::REQUEST_BYTES) };
+    let Ok(Ok(Some((key, let_go)))) =
+        timeout(limits::HANDSHAKE, session.greet(&mut writer, door)).await
+    else {
+        return;
+    };
+    let (outbox, responses) = mpsc::unbounded_channel();
+    let mut writing = std::pin::pin!(write(writer, responses));
+    tokio::select! {
+        biased;
+        _ = &mut writing => return,
+        _ = let_go => {}
+        _ = session.read(key, outbox) => {}
+    }
+    drop(session);
+    _ = timeout(PARTING, writing).await;
+}
+
+impl<S: Stream> Session<'_, S> {
+    async fn greet(
+        &mut self,
+        writer: &mut WriteHalf<S>,
+        door: &Door,
+    ) -> io::Result<Option<Admitted>> {
+        let greeting = Greeting {
+            protocols: vec![frame::VERSION],
+            release: env!("CARGO_PKG_VERSION").into(),
+            on_demand: self.bus.config().on_demand,
+            charter: self.bus.charter().clone(),
+            challenge: token(),
+        };
+        wire::send(writer, &greeting).await?;
+        loop {
+            let outcome = match self.reader.next::<Json>().await?.parse() {
+                Ok(Hello::Login(login)) => self.log_in(*login, &greeting, door).await.map(Some),
+                Ok(Hello::Stop(proof)) => self.stop(&proof, &greeting).await.map(|()| None),
+                Err(error) => Err(Code::Invalid.because(format!("expected a login: {error}"))),
+            };
+            if outcome.is_err() && self.bus.0.stopping.is_cancelled() {
+                return Ok(None);
+            }
+            wire::send(
+                writer,
+                &outcome.as_ref().map_or_else(|no| Reply::Refused(no.clone()), |_| Reply::Welcome),
+            )
+            .await?;
+            if let Ok(admitted) = outcome {
+                return Ok(admitted);
+            }
+        }
+    }
+
+    async fn log_in(
+        &self,
+        login: Login,
+        greeting: &Greeting,
+        door: &Door,
+    ) -> Result<Admitted, Refusal> {
+        Code::Unsupported.unless(greeting.protocols.contains(&login.protocol), || {
+            format!("this bus does not speak protocol {}; upgrade it", login.protocol)
+        })?;
+        let unproven =
+            || Code::BadSignature.because("the key is weak, or did not sign the challenge");
+        let key = login.proven(greeting).ok_or_else(unproven)?;
+        Code::Invalid.unless(Json::of(&login.presence).text().len() <= PRESENCE_BYTES, || {
+            format!("a connection's presence must be at most {PRESENCE_BYTES} bytes")
+        })?;
+        let claim = login.claim.map(|claim| Verified::from_text(claim.text(), &key)).transpose()?;
+        let (open, let_go) = oneshot::channel();
+        let peer = Peer {
+            name: login.name,
+            key: login.key,
+            presence: login.presence,
+            runtime: tokio::runtime::Handle::current(),
+            parked: HashMap::new(),
+            _open: open,
+        };
+        let (connection, door) = (self.connection, door.clone());
+        self.bus.run(move |core| core.log_in(connection, peer, &door, claim)).await?;
+        Ok((key, let_go))
+    }
+
+    async fn stop(&self, proof: &Signature, greeting: &Greeting) -> Result<(), Refusal> {
+        let owner =
+            greeting.charter.bus_key.signed(Purpose::Stop, &[greeting.challenge.as_bytes()], proof);
+        Code::Forbidden.unless(owner, || "only the holder of the bus's key file may stop it")?;
+        self.bus.shutdown().await;
+        Ok(())
+    }
+
+    /// Takes calls until the stream ends. A caller that does not read its responses is not read either.
+    async fn read(
+        &mut self,
+        key: Verifier,
+        outbox: mpsc::UnboundedSender<Outgoing>,
+    ) -> io::Result<Infallible> {
+        let [prompt, waiting] =
+            [(); 2].map(|()| Arc::new(Semaphore::new(limits::IN_FLIGHT as usize)));
+        let connection = self.connection;
+        loop {
+            let (id, request): (u64, Json) = self.reader.next().await?;
+            let request = request.parse::<Request>();
+            if let Ok(Request::Cancel(id)) = request {
+                self.bus.submit(move |core| core.cancel(connection, id));
+                continue;
+            }
+            // Blocking on a call that waits could hold back the very call that it waits for.
+            let (waits, cost) =
+                request.as_ref().map_or((false, 1), |request| (request.waits(), request.cost()));
+            let parked = waits.then(|| waiting.clone().try_acquire_many_owned(cost).ok()).flatten();
+            let op = match request {
+                Ok(Request::Send { envelope, terms }) => Verified::from_text(envelope.text(), &key)
+                    .map(|sent| Op::Send(sent.into(), terms))
+                    .map_err(Into::into),
+                Ok(_) if waits && parked.is_none() => {
+                    Err(Code::Busy.because("too many calls are waiting; cancel some"))
+                }
+                Ok(request) => Ok(Op::Other(request)),
+                Err(error) => {
+                    Err(Code::Unsupported
+                        .because(format!("the bus cannot read this request: {error}")))
+                }
+            };
+            let permit = match parked {
+                Some(permit) => permit,
+                None => prompt.clone().acquire_many_owned(cost).await.map_err(io::Error::other)?,
+            };
+            let replier = Replier { id, outbox: outbox.clone(), permit };
+            match op {
+                Ok(op) => self.bus.submit(move |core| core.call(Call { connection, op, replier })),
+                Err(refusal) => replier.send(Err(refusal)),
+            }
+        }
+    }
+}
+
+impl<S> Drop for Session<'_, S> {
+    fn drop(&mut self) {
+        let connection = self.connection;
+        self.bus.submit(move |core| core.log_out(connection));
+    }
+}
+
+/// Writes responses until no call is left that could give one.
+async fn write(
+    mut writer: impl AsyncWrite + Unpin,
+    mut responses: mpsc::UnboundedReceiver<Outgoing>,
+) -> io::Result<()> {
+    while let Some(first) = responses.recv().await {
+        let (mut frames, mut permits) = (Vec::with_capacity(2048), Vec::new());
+        let mut next = Some(first);
+        while let Some((response, permit)) = next {
+            wire::encode(&response, &mut frames);
+            permits.push(permit);
+            next = (frames.len() < WRITE_BYTES).then(|| responses.try_recv().ok()).flatten();
+        }
+        wire::write(&mut writer, &frames).await?;
+    }
+    Ok(())
+}
