@@ -39,8 +39,13 @@ pub(crate) struct Shared {
 pub enum Door {
     /// From this machine's user, by the socket or within the process.
     Local,
-    /// From a caller that showed the token with this id.
-    Token(String),
+    /// From a caller that showed a token.
+    Token {
+        /// Which token.
+        id: String,
+        /// Whether it may do more than read and acknowledge its own mail.
+        may_send: bool,
+    },
 }
 
 impl Bus {

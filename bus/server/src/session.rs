@@ -8,9 +8,11 @@ use std::time::Duration;
 
 use hivebus_client::Stream;
 use hivebus_client::wire::{self, FrameReader};
+use hivebus_protocol::control::Handle;
 use hivebus_protocol::frame::{self, Greeting, Hello, Login, Reply, Request, Response};
+use hivebus_protocol::mail::Read;
 use hivebus_protocol::{
-    Code, Json, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
+    Code, Json, Payload, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
 };
 use tokio::io::{AsyncWrite, ReadHalf, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -33,6 +35,7 @@ type Outgoing = (Response, OwnedSemaphorePermit);
 struct Session<'a, S> {
     bus: &'a Bus,
     connection: u64,
+    door: &'a Door,
     reader: FrameReader<ReadHalf<S>>,
 }
 
@@ -48,9 +51,8 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
         return;
     };
     let mut session =
-        Session { bus, connection, reader: FrameReader::new(reader, limits::REQUEST_BYTES) };
-    let Ok(Ok(Some((key, let_go)))) =
-        timeout(limits::HANDSHAKE, session.greet(&mut writer, door)).await
+        Session { bus, connection, door, reader: FrameReader::new(reader, limits::REQUEST_BYTES) };
+    let Ok(Ok(Some((key, let_go)))) = timeout(limits::HANDSHAKE, session.greet(&mut writer)).await
     else {
         return;
     };
@@ -67,11 +69,7 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
 }
 
 impl<S: Stream> Session<'_, S> {
-    async fn greet(
-        &mut self,
-        writer: &mut WriteHalf<S>,
-        door: &Door,
-    ) -> io::Result<Option<Admitted>> {
+    async fn greet(&mut self, writer: &mut WriteHalf<S>) -> io::Result<Option<Admitted>> {
         let greeting = Greeting {
             protocols: vec![frame::VERSION],
             release: env!("CARGO_PKG_VERSION").into(),
@@ -82,7 +80,7 @@ impl<S: Stream> Session<'_, S> {
         wire::send(writer, &greeting).await?;
         loop {
             let outcome = match self.reader.next::<Json>().await?.parse() {
-                Ok(Hello::Login(login)) => self.log_in(*login, &greeting, door).await.map(Some),
+                Ok(Hello::Login(login)) => self.log_in(*login, &greeting).await.map(Some),
                 Ok(Hello::Stop(proof)) => self.stop(&proof, &greeting).await.map(|()| None),
                 Err(error) => Err(Code::Invalid.because(format!("expected a login: {error}"))),
             };
@@ -100,12 +98,7 @@ impl<S: Stream> Session<'_, S> {
         }
     }
 
-    async fn log_in(
-        &self,
-        login: Login,
-        greeting: &Greeting,
-        door: &Door,
-    ) -> Result<Admitted, Refusal> {
+    async fn log_in(&self, login: Login, greeting: &Greeting) -> Result<Admitted, Refusal> {
         Code::Unsupported.unless(greeting.protocols.contains(&login.protocol), || {
             format!("this bus does not speak protocol {}; upgrade it", login.protocol)
         })?;
@@ -125,7 +118,7 @@ impl<S: Stream> Session<'_, S> {
             parked: HashMap::new(),
             _open: open,
         };
-        let (connection, door) = (self.connection, door.clone());
+        let (connection, door) = (self.connection, self.door.clone());
         self.bus.run(move |core| core.log_in(connection, peer, &door, claim)).await?;
         Ok((key, let_go))
     }
@@ -136,6 +129,16 @@ impl<S: Stream> Session<'_, S> {
         Code::Forbidden.unless(owner, || "only the holder of the bus's key file may stop it")?;
         self.bus.shutdown().await;
         Ok(())
+    }
+
+    fn admit(&self, envelope: &Json, key: &Verifier) -> Result<Verified, Refusal> {
+        let envelope = Verified::from_text(envelope.text(), key)?;
+        let reader = matches!(self.door, Door::Token { may_send: false, .. });
+        Code::Forbidden.unless(
+            !reader || [Read::TYPE, Handle::TYPE].contains(&envelope.kind.as_str()),
+            || "a worker token may only read and acknowledge; sending needs --operator-token",
+        )?;
+        Ok(envelope)
     }
 
     /// Takes calls until the stream ends. A caller that does not read its responses is not read either.
@@ -158,19 +161,18 @@ impl<S: Stream> Session<'_, S> {
             let (waits, cost) =
                 request.as_ref().map_or((false, 1), |request| (request.waits(), request.cost()));
             let parked = waits.then(|| waiting.clone().try_acquire_many_owned(cost).ok()).flatten();
-            let op = match request {
-                Ok(Request::Send { envelope, terms }) => Verified::from_text(envelope.text(), &key)
-                    .map(|sent| Op::Send(sent.into(), terms))
-                    .map_err(Into::into),
-                Ok(_) if waits && parked.is_none() => {
-                    Err(Code::Busy.because("too many calls are waiting; cancel some"))
-                }
-                Ok(request) => Ok(Op::Other(request)),
-                Err(error) => {
-                    Err(Code::Unsupported
-                        .because(format!("the bus cannot read this request: {error}")))
-                }
-            };
+            let op =
+                match request {
+                    Ok(Request::Send { envelope, terms }) => {
+                        self.admit(&envelope, &key).map(|sent| Op::Send(sent.into(), terms))
+                    }
+                    Ok(_) if waits && parked.is_none() => {
+                        Err(Code::Busy.because("too many calls are waiting; cancel some"))
+                    }
+                    Ok(request) => Ok(Op::Other(request)),
+                    Err(error) => Err(Code::Unsupported
+                        .because(format!("the bus cannot read this request: {error}"))),
+                };
             let permit = match parked {
                 Some(permit) => permit,
                 None => prompt.clone().acquire_many_owned(cost).await.map_err(io::Error::other)?,
