@@ -1,6 +1,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 /// Why a checkout could not be observed, or a question about it was refused.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -56,6 +58,8 @@ pub(crate) fn if_present<T>(result: Result<T, impl Into<io::Error>>) -> io::Resu
     match result.map_err(Into::into) {
         Ok(value) => Ok(Some(value)),
         Err(error) if matches!(error.kind(), NotFound | NotADirectory) => Ok(None),
+        // A path through a loop of symbolic links leads nowhere.
+        Err(error) if Errno::from_io_error(&error) == Some(Errno::LOOP) => Ok(None),
         Err(error) => Err(error),
     }
 }

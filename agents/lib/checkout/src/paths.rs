@@ -76,8 +76,8 @@ pub(crate) fn open_regular(
 ) -> io::Result<Option<(File, u64)>> {
     let flags = flags | OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
     let file = match rustix::fs::openat(folder, path, flags, Mode::empty()) {
-        // A link that was not to be followed, or a socket.
-        Err(Errno::LOOP | Errno::NXIO) => None,
+        // A socket. A link that was not to be followed fails like a loop, and so counts as absent.
+        Err(Errno::NXIO) => None,
         opened => if_present(opened)?.map(File::from),
     };
     let Some(file) = file else { return Ok(None) };

@@ -86,7 +86,9 @@ fn relative_path(location: &Location, asked: &str) -> Result<BString, &'static s
         // the checkout to be refused later.
         let is_root = |start: &&Path| start.canonicalize().is_ok_and(|real| real == location.root);
         let root = path.ancestors().filter(is_root).last();
-        path = root.and_then(|root| path.strip_prefix(root).ok()).ok_or(OUTSIDE)?;
+        path = root
+            .and_then(|root| path.strip_prefix(root).ok())
+            .ok_or("it is outside the checkout")?;
     }
     let parts: Vec<_> = path.iter().map(|part| part.as_bytes()).filter(|p| p != b".").collect();
     if parts.is_empty() {
@@ -149,5 +151,3 @@ fn find(root: &Path, path: &Path) -> io::Result<Result<Found, &'static str>> {
     }
     Ok(Ok(Found::Nothing))
 }
-
-const OUTSIDE: &str = "it is outside the checkout";

@@ -1,8 +1,8 @@
 //! Answers from one scan and the changes that the kernel has reported since.
 //!
 //! Nothing runs between questions. Each question empties the event queue, checks the repository's
-//! own files with `stat`, and examines only the paths that changed. Whenever that cannot be trusted,
-//! it scans in full.
+//! own files with `stat`, and examines only the paths that changed. Whenever that cannot be
+//! trusted, it scans in full.
 
 mod links;
 mod notifier;
@@ -15,12 +15,13 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use gix::bstr::BString;
+use rustix::io::Errno;
 
 use crate::Method;
 use crate::location::Site;
 use crate::native::{Attempt, Survey};
 use notifier::Notifier;
-use tracker::{Effort, TooLong, Tracker};
+use tracker::Tracker;
 
 /// Watches whichever checkout holds a path.
 pub(crate) struct Watcher {
@@ -104,13 +105,22 @@ fn rescan(path: &Path, state: &Mutex<State>) {
     let mut state = lock(state);
     let old = match (fresh, &mut *state) {
         (Ok(watch), state) => std::mem::replace(state, State::Watching(watch)),
-        // There may be no room for two sets of watches. The next question scans with the first.
-        (Err(_), State::Watching(watch)) => return watch.trusted = false,
+        // With no room for a second set of watches, the next question scans with the first.
+        (Err(error), State::Watching(watch)) if is_out_of_room(&*error) => {
+            watch.trusted = false;
+            return;
+        }
+        // The checkout changed under the scan, and questions notice that for themselves.
         (Err(_), _) => return,
     };
     // Closing an inotify instance takes milliseconds, which no question should wait for.
     drop(state);
     drop(old);
+}
+
+fn is_out_of_room(error: &(dyn std::error::Error + 'static)) -> bool {
+    let errno = error.downcast_ref().and_then(Errno::from_io_error);
+    matches!(errno, Some(Errno::NOSPC | Errno::MFILE | Errno::NFILE))
 }
 
 /// A panic while the lock was held left the state in doubt, so it is given up.
@@ -146,7 +156,7 @@ impl Watch {
         }
         let updated = self
             .notifier
-            .drain(|path| self.tracker.note(path))
+            .drain(effort, |path| self.tracker.note(path))
             .and_then(|()| self.tracker.update(site, &mut self.notifier, effort));
         self.notifier.sweep();
         self.tracker.survey.method = Method::Watched;
@@ -154,6 +164,22 @@ impl Watch {
         updated
     }
 }
+
+/// How much work a question may do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Effort {
+    /// No more than suits an async thread.
+    Brief,
+    /// Whatever it takes, on every core.
+    Full,
+    /// Whatever it takes, on one core.
+    Background,
+}
+
+/// The answer needs more than [`Effort::Brief`]. The work is kept for the next question.
+#[derive(Debug, thiserror::Error)]
+#[error("the answer needs more work than was allowed")]
+struct TooLong;
 
 /// The nice value of a background scan, so that it yields to questions.
 const LOWEST_PRIORITY: i32 = 19;

@@ -12,6 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use gix::bstr::{BStr, BString};
 use inotify::{EventMask, Inotify, WatchDescriptor, WatchMask};
 
+use super::{Effort, TooLong};
 use crate::native::Attempt;
 use crate::paths::{below, join};
 use crate::subtree::remove_subtree;
@@ -42,7 +43,7 @@ impl Notifier {
     pub(super) fn restart(&mut self, root: PathBuf) {
         self.root = root;
         self.release(b"");
-        let _ = self.drain(|_| {});
+        let _ = self.drain(Effort::Full, |_| {});
     }
 
     pub(super) fn absolute(&self, path: &[u8]) -> PathBuf {
@@ -81,19 +82,22 @@ impl Notifier {
         }
     }
 
-    /// Empties the queue, naming each path that changed. Fails if some may have gone unnamed.
-    pub(super) fn drain(&mut self, mut changed: impl FnMut(&BStr)) -> Attempt {
+    /// Empties the queue, naming each path that changed. Fails if some may have gone unnamed, or
+    /// with [`TooLong`] if there are more than `effort` allows for.
+    pub(super) fn drain(&mut self, effort: Effort, mut changed: impl FnMut(&BStr)) -> Attempt {
         let table = self.table.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let mut complete = true;
-        for _ in 0..MAX_READS {
+        for reads in 0..MAX_READS {
+            if effort == Effort::Brief && reads == BRIEF_READS {
+                return Err(TooLong.into());
+            }
             let events = match self.inotify.read_events(&mut self.buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
-                    return if complete { Ok(()) } else { Err("events were lost".into()) };
-                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
                 events => events?,
             };
             for event in events {
-                complete &= !event.mask.intersects(EventMask::Q_OVERFLOW | EventMask::UNMOUNT);
+                if event.mask.intersects(EventMask::Q_OVERFLOW | EventMask::UNMOUNT) {
+                    return Err("events were lost".into());
+                }
                 for folder in table.by_watch.get(&event.wd).into_iter().flatten() {
                     match event.name {
                         Some(name) => changed(join(folder, name.as_bytes()).as_ref()),
@@ -140,6 +144,9 @@ const LOCAL_FILE_SYSTEMS: [u32; 9] = [
 
 /// About 500 events with names of usual length.
 const BUFFER_BYTES: usize = 16 * 1024;
+
+/// One that finds events, and one that finds no more.
+const BRIEF_READS: usize = 2;
 
 /// Enough for a full queue many times over, so that only a writer who keeps pace reaches it.
 const MAX_READS: usize = 1024;

@@ -8,6 +8,7 @@ use gix::bstr::{BStr, BString, ByteSlice};
 use super::links::Links;
 use super::notifier::{Notifier, require_local};
 use super::stamp::Stamps;
+use super::{Effort, TooLong};
 use crate::location::{Inode, Site};
 use crate::native::{Attempt, Change, Plan, RULE_FILES, Repository, Survey};
 use crate::paths::{ancestors, file_name, join, parent};
@@ -29,22 +30,6 @@ pub(super) struct Tracker {
     index: Stamps,
     markers: Stamps,
 }
-
-/// How much work a question may do.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effort {
-    /// No more than suits an async thread.
-    Brief,
-    /// Whatever it takes, on every core.
-    Full,
-    /// Whatever it takes, on one core.
-    Background,
-}
-
-/// The answer needs more than [`Effort::Brief`]. The work is kept for the next question.
-#[derive(Debug, thiserror::Error)]
-#[error("the answer needs more work than was allowed")]
-pub(super) struct TooLong;
 
 impl Tracker {
     /// Scans and watches the checkout at `site`, which is at `prefix` in the notifier's tree.

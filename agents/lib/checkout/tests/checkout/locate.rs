@@ -84,8 +84,8 @@ fn a_working_tree_may_be_configured_elsewhere() {
 fn paths_in_no_repository_are_in_no_checkout() {
     isolated(|folder| {
         sh(folder, "project repo; mkdir -p empty/.git piped; mkfifo piped/.git piped/HEAD");
-        sh(folder, "put dangling/.git 'gitdir: nowhere'");
-        for path in ["", "empty", "piped", "dangling", "repo/missing", "repo/a/below"] {
+        sh(folder, "put dangling/.git 'gitdir: nowhere'; ln -s loop loop");
+        for path in ["", "empty", "piped", "dangling", "loop", "repo/missing", "repo/a/below"] {
             assert_eq!(locate(&folder.join(path)).unwrap(), None, "{path}");
             assert!(matches!(Checkout::watch(&folder.join(path)), Err(Error::NotACheckout(_))));
         }

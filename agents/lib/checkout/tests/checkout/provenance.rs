@@ -61,8 +61,10 @@ fn the_last_commit_agrees_with_git_log() {
         subject.sh("rm brief; save; git switch -q main; put a main; put gone; save main");
         subject.sh("git merge side || true; put a merged; git checkout HEAD dir/b; save merge");
         subject.sh("chmod +x dir/deep/c; git add -A");
-        subject.sh("git commit -qm 'two\n lines \n\nbody' --author='Zoë <z@z>' --date='2001-02-03 4:05 +0600'");
-        subject.sh("rm gone; git add -A; git -c i18n.commitEncoding=latin1 commit -qm \"$(printf 'caf\\351')\"");
+        let author = "--author='Zoë <z@z>' --date='2001-02-03 4:05 +0600'";
+        subject.sh(&format!("git commit -qm 'two\n lines \n\nbody' {author}"));
+        subject.sh(r"git rm -q gone; printf 'caf\351' > ../message");
+        subject.sh("git -c i18n.commitEncoding=latin1 commit -qF ../message");
         for path in ["a", "side", "dir/b", "dir/deep/c", "gone", "brief", "never"] {
             let found = ask(subject, path).last_commit.map(|commit| {
                 let time = commit.time.duration_since(UNIX_EPOCH).unwrap().as_secs();

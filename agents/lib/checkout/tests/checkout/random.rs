@@ -29,21 +29,22 @@ fn any_sequence_of_changes_agrees_with_git() {
 
 /// One change. Many cannot be made in the state that they meet, and so do nothing or part of it.
 fn step(rng: &mut Rng) -> String {
-    let (file, other) = (path(rng, &FILES), path(rng, &FILES));
+    let (file, other) = (file(rng), file(rng));
     let (folder, target) = (path(rng, &FOLDERS), path(rng, &FOLDERS));
     let text = pick(rng, &["one", "two", "longer"]);
     let rule = pick(rng, &["*.log", "!x.log", "deep/", "/a", "*", "!*/", "b", "dir/**/c", "#"]);
     let script = match rng.u8(..40) {
         0..=6 => format!("put {file} {text}"),
-        7..=9 => format!("put \"$(git ls-files | sed -n {}p)\" {text}", rng.u8(1..6)),
+        7..=9 => format!("chmod {}x {file}", pick(rng, &["+", "-"])),
         10 => format!("put tmp {text}; mv tmp {file}"),
         11 => format!("rm {file}"),
         12 => format!("mv {file} {other}"),
         13 => format!("rm -rf {folder}"),
         14..=15 => format!("mv {folder} {target}"),
         16 => format!("mv {folder} swap; mv {target} {folder}; mv swap {target}"),
-        17 => format!("chmod {}x {file}", pick(rng, &["+", "-"])),
-        18 => format!("rm -rf {file}; ln -s {} {file}", pick(rng, &FOLDERS)),
+        17 => format!("mkdir -p {folder}"),
+        // Links lead outside, since git gives up on files behind a loop of them.
+        18 => format!("put ~/{text}/b; f={file}; rm -rf $f; ln -s ~/{text} $f"),
         19 => format!("touch {file}"),
         20..=21 => format!("put {}/.gitignore '{rule}'", pick(rng, &[".", &folder])),
         22 => format!("echo '{rule}' >> {}/.gitignore", pick(rng, &[".", &folder])),
@@ -61,6 +62,13 @@ fn step(rng: &mut Rng) -> String {
         _ => pick(rng, &[&format!("git init {folder}"), &format!("rm -rf {folder}/.git")]).into(),
     };
     format!("({script}) || true")
+}
+
+/// Half of the time a tracked file, since a path made up at random seldom is one.
+fn file(rng: &mut Rng) -> String {
+    let path = path(rng, &FILES);
+    let line = rng.u8(1..=4);
+    if rng.bool() { path } else { format!("$({{ git ls-files; yes {path}; }} | sed '{line}q;d')") }
 }
 
 /// Few names, so that changes often meet.

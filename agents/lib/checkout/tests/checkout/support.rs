@@ -143,8 +143,10 @@ impl Subject {
             assert_eq!(status.location, verdict.location, "after {script}");
         }
         // Otherwise the `git` program might be all that this compares with git.
-        let method = if self.watchable { Method::Watched } else { Method::Scanned };
-        assert_eq!((watched.status.method, verdict.method), (method, Method::Scanned), "{script}");
+        // One answer may be scanned, if a background scan ends with outdated settings.
+        let methods = [watched.status.method, self.watching.status().unwrap().method];
+        assert_eq!(methods.contains(&Method::Watched), self.watchable, "after {script}");
+        assert_eq!(verdict.method, Method::Scanned);
         first
     }
 }

@@ -51,20 +51,17 @@ fn only_short_work_is_done_without_blocking() {
     isolated(|folder| {
         let mut subject = Subject::new(folder);
         assert_eq!(subject.scanning.try_status(), None);
-        for long_work in ["put new/file", "git add -A", "save", "put .gitignore", "seq 99999 > a"] {
-            until("it answers briefly", || {
-                subject.watching.status().unwrap();
-                subject.watching.try_status().is_some()
-            });
+        let many_events = "for i in $(seq 999); do echo > a; echo > dir/b; done";
+        for long_work in
+            ["put new/file", "git add -A", "save", "put .gitignore", "seq 99999 > a", many_events]
+        {
+            settle(&mut subject.watching);
             subject.sh(long_work);
             assert_eq!(subject.watching.try_status(), None, "{long_work}");
             subject.agrees_after("");
         }
         subject.clean_after("save");
-        until("it answers briefly", || {
-            subject.watching.status().unwrap();
-            subject.watching.try_status().is_some()
-        });
+        settle(&mut subject.watching);
         subject.sh("put dir/b dir/x");
         let status = subject.watching.try_status().unwrap();
         assert_eq!((status.dirty, status.method), (true, Method::Watched));
@@ -167,6 +164,11 @@ fn a_checkout_can_move_to_another_thread() {
         let status = std::thread::spawn(move || watching.status()).join().unwrap().unwrap();
         assert_eq!(status.method, Method::Watched);
     });
+}
+
+/// A folder that changed within the current tick of the file clock is read again each time.
+fn settle(checkout: &mut Checkout) {
+    until("it answers briefly", || checkout.status().is_ok() && checkout.try_status().is_some());
 }
 
 /// The inotify watches of this process.

@@ -46,7 +46,7 @@ impl Survey {
             set.remove(path.as_bstr());
             set.extract_if(descendants(path), |_| true).for_each(drop);
         }
-        // A folder that comes or goes takes its rule files along, and they get no event of their own.
+        // A folder that goes takes its rule files along, and they get no event of their own.
         if !remove_subtree(&mut self.folders, path).is_empty() {
             self.forget_rules();
         }
