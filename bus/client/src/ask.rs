@@ -27,7 +27,7 @@ pub struct Question {
     timeout: Duration,
     policy: Policy,
     key: Option<PublicKey>,
-    expectation: Arc<dyn Fn() -> Expectation + Send + Sync>,
+    expectation: Arc<dyn Fn() -> Result<Expectation, String> + Send + Sync>,
 }
 
 /// When to stop waiting for answers from several agents. The timeout ends every wait.
@@ -77,7 +77,7 @@ impl Question {
             timeout: Duration::from_secs(5),
             policy: Policy::AllUntilTimeout,
             key: None,
-            expectation: Arc::new(Expectation::default),
+            expectation: Arc::new(|| Ok(Expectation::default())),
         }
     }
 
@@ -134,11 +134,11 @@ impl Question {
     ///
     /// It is called as each answer arrives, so that a clone replaced in the meantime is noticed.
     #[must_use]
-    pub fn expecting(
+    pub fn expecting<E: ToString>(
         mut self,
-        expectation: impl Fn() -> Expectation + Send + Sync + 'static,
+        expectation: impl Fn() -> Result<Expectation, E> + Send + Sync + 'static,
     ) -> Self {
-        self.expectation = Arc::new(expectation);
+        self.expectation = Arc::new(move || expectation().map_err(|error| error.to_string()));
         self
     }
 
@@ -251,7 +251,7 @@ impl Client {
     ) -> Result<(), Error> {
         loop {
             let page = replied!(Page, replies.reply().await?)?;
-            let expectation = (question.expectation)();
+            let expectation = (question.expectation)().map_err(Error::Checkout)?;
             for entry in page.entries.iter().filter(|entry| entry.route.kind == ask::ANSWER) {
                 let mut all = report.respondents.iter_mut().zip(awaited.iter_mut());
                 let found = all.find(|(respondent, _)| respondent.name == entry.route.from);

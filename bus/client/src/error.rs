@@ -37,6 +37,9 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// The asker's own checkout cannot be read, so no answer about it can be checked.
+    #[error("cannot check the answer: {0}")]
+    Checkout(String),
     /// The bus sent something that breaks the protocol.
     #[error("the bus cannot be trusted or understood: {0}")]
     Protocol(String),

@@ -18,6 +18,7 @@ pub struct Inbox {
     client: Client,
     lane: Lane,
     cursor: Cursor,
+    more: bool,
 }
 
 /// One piece of mail.
@@ -117,7 +118,7 @@ impl Client {
     }
 
     pub(crate) fn lane(&self, lane: Lane) -> Inbox {
-        Inbox { client: self.clone(), lane, cursor: Cursor::default() }
+        Inbox { client: self.clone(), lane, cursor: Cursor::default(), more: true }
     }
 
     async fn prove(&self, entry: &Entry) -> Result<Result<Verified, Doubt>, Error> {
@@ -174,6 +175,11 @@ impl Inbox {
         self.letters(true).await
     }
 
+    /// Whether more may be there now: nothing has been read yet, or the last read was cut short.
+    pub fn has_more(&self) -> bool {
+        self.more
+    }
+
     /// As [`Inbox::wait`], but with no signature checked.
     pub(crate) async fn wait_unchecked(&mut self) -> Result<Vec<Arc<Entry>>, Error> {
         let page = self.client.page(self.request(true)).await?;
@@ -187,7 +193,7 @@ impl Inbox {
         for entry in page.entries {
             letters.push(self.client.open(entry).await?);
         }
-        self.cursor = page.cursor;
+        (self.cursor, self.more) = (page.cursor, page.more);
         Ok(letters)
     }
 

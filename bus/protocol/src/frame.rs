@@ -373,3 +373,9 @@ pub struct Agent {
     #[serde(flatten)]
     pub presence: Presence,
 }
+
+impl std::fmt::Display for State {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
+}

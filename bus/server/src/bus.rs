@@ -31,6 +31,8 @@ pub(crate) struct Shared {
     pub(crate) before_stopping: std::sync::Mutex<Vec<Box<dyn FnOnce() + Send>>>,
     pub(crate) stopping: CancellationToken,
     stopped: CancellationToken,
+    /// Fires only if the thread ends as it should.
+    closed: CancellationToken,
 }
 
 /// How a connection came in, which decides whether it may claim a free name.
@@ -57,11 +59,13 @@ impl Bus {
         let lock = Layout::of(&config.database).lock()?;
         let (core, charter) = Core::open_chartered(config.clone())?;
         let (jobs, inbox) = mpsc::channel();
-        let (stopping, stopped) = (CancellationToken::new(), CancellationToken::new());
+        let [stopping, stopped, closed] = [(); 3].map(|()| CancellationToken::new());
+        let closing = closed.clone();
         // These fire however the thread ends, a panic included.
         let ended = (stopping.clone().drop_guard(), stopped.clone().drop_guard());
         let run = move || {
             core.run(&inbox);
+            closing.cancel();
             drop((lock, ended));
         };
         std::thread::Builder::new().name("hivebus-log".into()).spawn(run).at(&config.database)?;
@@ -74,6 +78,7 @@ impl Bus {
             before_stopping: std::sync::Mutex::default(),
             stopping,
             stopped,
+            closed,
         })))
     }
 
@@ -101,6 +106,11 @@ impl Bus {
     /// Waits until the database is closed and free for another bus.
     pub async fn stopped(&self) {
         self.0.stopped.cancelled().await;
+    }
+
+    /// Whether the bus stopped by itself, because its database could no longer even be read.
+    pub fn has_failed(&self) -> bool {
+        self.0.stopped.is_cancelled() && !self.0.closed.is_cancelled()
     }
 
     /// How the bus was opened.

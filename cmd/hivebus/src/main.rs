@@ -1,2 +1,78 @@
-//! The hivebus command.
-fn main() {}
+//! The `hivebus` command: flags, wiring and output.
+
+mod commands;
+mod connect;
+mod flags;
+mod on_demand;
+mod output;
+mod whoami;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::output::{Format, Output};
+
+/// A signed message bus for coding agents.
+#[derive(Parser)]
+#[command(name = "hivebus", version, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Output for people or for programs [default: text on a terminal, json in a pipe]
+    #[arg(long, global = true, value_enum, display_order = 900)]
+    format: Option<Format>,
+}
+
+/// How a command ended, unless it failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Success = 0,
+    /// Something did not verify.
+    Unverified = 3,
+}
+
+impl Exit {
+    fn verified(all_verified: bool) -> Self {
+        if all_verified { Self::Success } else { Self::Unverified }
+    }
+}
+
+type Outcome = anyhow::Result<Exit>;
+
+fn main() -> ExitCode {
+    let outcome = match Cli::try_parse() {
+        Ok(Cli { command: Some(command), format }) => run(command, Output::new(format)),
+        Ok(_) => <Cli as clap::CommandFactory>::command()
+            .print_help()
+            .map(|()| Exit::Success)
+            .map_err(Into::into),
+        Err(help) if !help.use_stderr() => help.print().map(|()| Exit::Success).map_err(Into::into),
+        Err(usage) => {
+            Err(anyhow::anyhow!("{}", usage.to_string().trim_start_matches("error: ").trim_end()))
+        }
+    };
+    match outcome {
+        Ok(exit) => ExitCode::from(exit as u8),
+        Err(error) => {
+            let unread = error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
+            if !unread {
+                _ = writeln!(io::stderr(), "Error: {}", output::harmless(&format!("{error:#}")));
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command, out: Output) -> Outcome {
+    output::log_to_stderr();
+    let runtime = command.runtime().enable_all().build()?;
+    let outcome = runtime.block_on(command.run(out));
+    // A scan or a search that is still running has nobody left to answer.
+    runtime.shutdown_background();
+    outcome
+}

@@ -6,6 +6,7 @@
 
 mod checkout;
 mod error;
+mod expect;
 mod history;
 mod location;
 mod native;
@@ -21,6 +22,7 @@ mod worktree;
 
 pub use checkout::Checkout;
 pub use error::Error;
+pub use expect::expect;
 pub use location::{Location, Role, locate};
 pub use paths::quote_path;
 pub use report::{Base, Changes, Commit, FileState, Head, Method, Provenance, Status};

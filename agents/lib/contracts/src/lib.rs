@@ -1,1 +1,13 @@
-//! Typed payloads and the role that may sign each.
+//! What participants agree on: typed payloads, and the role that may sign each.
+//!
+//! The bus knows none of this. It lets a key send the types that its grants list, and a
+//! [`Participant`](hivebus_client::Participant) is shown a payload only if its signer held the
+//! payload's role at that place in the log.
+
+pub mod fleet;
+
+/// The roles that contracts name. The operator holds them all.
+pub mod role {
+    /// May pause and resume the fleet.
+    pub const GOVERNOR: &str = "governor";
+}

@@ -77,14 +77,11 @@ impl<S: State> Machine<S> {
             }
             _ => {}
         }
-        if let Some(handler) = participant.handlers.get(envelope.kind.as_str())
-            && handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role))
-        {
-            (handler.handle)(
-                &mut self.state,
-                Event { payload: (), envelope, seq, at },
-                &mut actions,
-            );
+        for handler in participant.handlers.get(envelope.kind.as_str()).into_iter().flatten() {
+            if handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role)) {
+                let event = Event { payload: (), envelope: envelope.clone(), seq, at };
+                (handler.handle)(&mut self.state, event, &mut actions);
+            }
         }
         if let Some(due) = actions.timer {
             self.timer = due.map(|due| Tick { due, set_by: seq });

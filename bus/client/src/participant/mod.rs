@@ -35,7 +35,7 @@ pub use self::machine::Machine;
 
 /// What a participant with state `S` does on each type of event.
 pub struct Participant<S> {
-    handlers: BTreeMap<&'static str, Handler<S>>,
+    handlers: BTreeMap<&'static str, Vec<Handler<S>>>,
     timer: Option<Handle<S, Time>>,
     effects: BTreeMap<&'static str, Effect>,
     version: u32,
@@ -99,6 +99,8 @@ impl<S: State> Participant<S> {
     }
 
     /// Subscribes to the payload type `P`. A payload that does not decode is skipped.
+    ///
+    /// Several handlers for one type run in the order that they were added.
     #[must_use]
     pub fn on<P: Payload>(
         mut self,
@@ -111,7 +113,10 @@ impl<S: State> Participant<S> {
                 Err(error) => tracing::warn!("skipped entry {seq}: {error}"),
             }
         };
-        self.handlers.insert(P::TYPE, Handler { role: P::ROLE, handle: Box::new(handle) });
+        self.handlers
+            .entry(P::TYPE)
+            .or_default()
+            .push(Handler { role: P::ROLE, handle: Box::new(handle) });
         self
     }
 

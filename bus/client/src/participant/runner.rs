@@ -82,7 +82,8 @@ impl<'a, S: State> Runner<'a, S> {
                 Some(Snapshot { cursor, machine, .. }) => (cursor, machine),
                 None => (0, Machine::new(client.name())),
             };
-        let guarded = participant.handlers.iter().filter(|(_, handler)| handler.role.is_some());
+        let guarded =
+            participant.handlers.iter().filter(|(_, all)| all.iter().any(|one| one.role.is_some()));
         let guarded = guarded.map(|(kind, _)| kind.to_string()).collect();
         let last = client.call(Request::LastId { prefix: action_prefix(client.name()) }).await?;
         Ok(Self {

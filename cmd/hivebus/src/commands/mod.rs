@@ -1,0 +1,138 @@
+//! The commands. Each module has its flags, its wiring and its output.
+
+mod answer;
+mod ask;
+mod audit;
+mod demo;
+mod inbox;
+mod keys;
+mod log;
+mod orders;
+mod recovery;
+mod rooms;
+mod say;
+mod serve;
+mod version;
+mod who;
+
+use clap::Subcommand;
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::Outcome;
+use crate::output::Output;
+
+// Only the chosen command's flags are built, which is a good part of a quick command's time.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum Command {
+    /// Ask agents about their checkouts, and verify the answers
+    Ask(Box<ask::Ask>),
+    /// Answer questions about a checkout
+    Answer(Box<answer::Answer>),
+    /// List the agents on the bus
+    Who(who::Who),
+    /// Send a message to agents or rooms
+    Say(say::Say),
+    /// Show unread mail
+    Inbox(inbox::Inbox),
+    /// Wait for mail
+    Listen(inbox::Listen),
+    /// Show what became of a message
+    Status(say::Status),
+    /// Join, leave, list and restrict rooms
+    #[command(subcommand)]
+    Room(rooms::Room),
+    /// Append a typed event for participants
+    Publish(say::Publish),
+    /// Read and search the log
+    Log(log::Log),
+    /// Export the log, or verify it
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    /// List, rotate and release keys
+    #[command(subcommand)]
+    Key(keys::Key),
+    /// List, add and forget pinned keys
+    #[command(subcommand)]
+    Pin(keys::Pin),
+    /// Give an agent a role
+    Grant(orders::Grant),
+    /// Take a role away, or shut a key out
+    Revoke(orders::Revoke),
+    /// Give or forward the operator's order
+    #[command(subcommand)]
+    Order(orders::Order),
+    /// Set how long finished messages are kept
+    Retention(orders::Retention),
+    /// Replace a lost operator key
+    #[command(subcommand)]
+    Operator(recovery::Operator),
+    /// Run the bus in the foreground
+    Serve(serve::Serve),
+    /// Stop the bus
+    Stop(serve::Stop),
+    /// Copy the database, also while the bus runs
+    Backup(recovery::Backup),
+    /// Go back to a backup
+    Restore(recovery::Restore),
+    /// Show a verified answer and two rejected ones, in a temporary folder
+    Demo,
+    /// Print the version
+    Version(version::Version),
+}
+
+impl Command {
+    /// Only the bus has enough to do for more than one thread.
+    pub(crate) fn runtime(&self) -> Builder {
+        match self {
+            Self::Serve(_) => serve::runtime(),
+            _ => Builder::new_current_thread(),
+        }
+    }
+
+    pub(crate) async fn run(self, out: Output) -> Outcome {
+        match self {
+            Self::Ask(command) => command.run(out).await,
+            Self::Answer(command) => command.run(out).await,
+            Self::Who(command) => command.run(out).await,
+            Self::Say(command) => command.run(out).await,
+            Self::Inbox(command) => command.run(out).await,
+            Self::Listen(command) => command.run(out).await,
+            Self::Status(command) => command.run(out).await,
+            Self::Room(command) => command.run(out).await,
+            Self::Publish(command) => command.run(out).await,
+            Self::Log(command) => command.run(out).await,
+            Self::Audit(command) => command.run(out).await,
+            Self::Key(command) => command.run(out).await,
+            Self::Pin(command) => command.run(out),
+            Self::Grant(command) => command.run(out).await,
+            Self::Revoke(command) => command.run(out).await,
+            Self::Order(command) => command.run(out).await,
+            Self::Retention(command) => command.run(out).await,
+            Self::Operator(command) => command.run(out),
+            Self::Serve(command) => command.run().await,
+            Self::Stop(command) => command.run(out).await,
+            Self::Backup(command) => command.run(out).await,
+            Self::Restore(command) => command.run(out),
+            Self::Demo => demo::run().await,
+            Self::Version(command) => command.run(out),
+        }
+    }
+}
+
+/// Catches SIGINT and SIGTERM from now on. The future ends at the first.
+fn interruption() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

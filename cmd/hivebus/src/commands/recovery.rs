@@ -1,0 +1,100 @@
+//! `backup`, `restore` and `operator reset`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use hivebus_client::{Home, Pins};
+use hivebus_protocol::control::Charter;
+use hivebus_server::{Config, Error, recovery};
+use serde_json::json;
+
+use crate::connect::Database;
+use crate::output::{Output, short};
+use crate::{Exit, Outcome, whoami};
+
+#[derive(Args)]
+pub(crate) struct Backup {
+    /// A new file to write; it holds every message, and no secret key
+    file: PathBuf,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(Args)]
+pub(crate) struct Restore {
+    /// What `backup` wrote; the bus must be stopped
+    file: PathBuf,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum Operator {
+    /// Make a new operator key, and log that; the bus must be stopped
+    Reset(Database),
+}
+
+impl Backup {
+    pub(super) async fn run(self, out: Output) -> Outcome {
+        whoami::refuse_agents()?;
+        let layout = self.database.layout()?;
+        super::audit::seal(&layout).await;
+        recovery::backup(layout.database(), &self.file)?;
+        let (file, key) = (self.file.to_string_lossy(), layout.operator_key());
+        out.show(&json!({ "status": "saved", "file": file }), || {
+            format!("Saved {file}. It holds no keys: keep a copy of {} too.", key.display())
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+impl Restore {
+    pub(super) fn run(self, out: Output) -> Outcome {
+        whoami::refuse_agents()?;
+        let restored =
+            match recovery::restore(&self.file, &Config::new(self.database.layout()?.database())) {
+                Err(Error::Audit(fault)) => {
+                    tracing::error!(
+                        "Error: nothing was restored, because the backup fails at {fault}"
+                    );
+                    return Ok(Exit::Unverified);
+                }
+                restored => restored?,
+            };
+        pin_operator(&restored.charter)?;
+        let (entries, epoch) = (restored.entries, restored.charter.bus.epoch);
+        let previous = restored.previous.as_ref().map(|path| path.to_string_lossy());
+        let reset = restored.operator_reset;
+        let report = json!({ "status": "restored", "entries": entries, "epoch": epoch, "operator_reset": reset, "previous": previous });
+        out.show(&report, || {
+            let mut lines = vec![format!("Restored {entries} entries. Epoch {epoch} begins, with any fleet paused.")];
+            lines.push("Whatever followed the backup is undone, revocations too.".into());
+            lines.extend(reset.then(|| "The backup's operator key was not here, so the key that is here took its place.".into()));
+            lines.extend(previous.iter().map(|path| format!("The database that was replaced is {path}.")));
+            lines.join("\n")
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+impl Operator {
+    pub(super) fn run(self, out: Output) -> Outcome {
+        whoami::refuse_agents()?;
+        let Self::Reset(database) = self;
+        let charter = recovery::reset_operator(&Config::new(database.layout()?.database()))?;
+        let pin = pin_operator(&charter)?;
+        out.show(&json!({ "status": "reset", "operator": charter.operator }), || {
+            let key = short(charter.operator);
+            format!("The operator key is now {key}, and the log shows it.\nOn other machines, run `hivebus pin forget {pin}`.")
+        })?;
+        Ok(Exit::Success)
+    }
+}
+
+/// Whoever has just made this charter has no reason to doubt it. Returns the pin's name.
+fn pin_operator(charter: &Charter) -> anyhow::Result<String> {
+    let name = Pins::operator_of(&charter.bus);
+    Home::from_env()?.pins().set(&name, charter.operator)?;
+    Ok(name)
+}

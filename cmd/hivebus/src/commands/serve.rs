@@ -1,0 +1,129 @@
+//! `serve` and `stop`.
+
+use std::fs::File;
+use std::io::Write;
+use std::num::NonZeroU32;
+
+use anyhow::Context;
+use clap::Args;
+use hivebus_server::{Bus, Config, Error, Layout};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+use tokio::runtime::Builder;
+
+use crate::connect::{Database, Server};
+use crate::output::{self, Output};
+use crate::{Exit, Outcome, on_demand};
+
+#[derive(Args)]
+pub(crate) struct Serve {
+    #[command(flatten)]
+    database: Database,
+    /// Messages a second that one sender may keep up, with ten seconds' worth at once [default: 5000]
+    #[arg(long, value_name = "N")]
+    rate_limit: Option<NonZeroU32>,
+    /// Run as the bus that a client started
+    #[arg(long, hide = true)]
+    on_demand: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Stop {
+    #[command(flatten)]
+    database: Database,
+    #[command(flatten)]
+    server: Server,
+}
+
+/// One core is left for the thread that writes the log.
+pub(super) fn runtime() -> Builder {
+    match std::thread::available_parallelism().map_or(1, usize::from) {
+        ..=2 => Builder::new_current_thread(),
+        cores => {
+            let mut builder = Builder::new_multi_thread();
+            builder.worker_threads((cores - 1).min(4));
+            builder
+        }
+    }
+}
+
+impl Serve {
+    pub(super) async fn run(self) -> Outcome {
+        let interrupted = super::interruption()?;
+        if self.on_demand {
+            // Otherwise the Ctrl-C or hang-up that ends its starter would end it too.
+            rustix::process::setsid()?;
+        }
+        let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+        _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: Some(maximum.unwrap_or(u64::MAX).min(10_240)), maximum },
+        );
+
+        let layout = self.database.layout()?;
+        let mut config = Config::new(layout.database());
+        config.on_demand = self.on_demand;
+        config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
+        let (bus, turn) = open(config, &layout).await?;
+        let socket = bus.listen()?;
+        drop(turn);
+        output::plain(&format!("hivebus listening on {}\n", socket.display()))?;
+        if self.on_demand {
+            // Closing the pipe tells the starter that the bus is ready.
+            let log = File::options()
+                .create(true)
+                .append(true)
+                .open(layout.database().with_extension("log"))?;
+            rustix::stdio::dup2_stderr(log)?;
+        }
+        tokio::select! { () = interrupted => {} () = bus.stopping() => {} }
+        bus.shutdown().await;
+        anyhow::ensure!(
+            !bus.has_failed(),
+            "the bus failed; its database is intact, so start it again"
+        );
+        Ok(Exit::Success)
+    }
+}
+
+/// Opens the bus. `serve` takes over from one that a client started, and holds the turn meanwhile.
+async fn open(config: Config, layout: &Layout) -> anyhow::Result<(Bus, Option<File>)> {
+    match Bus::open(config.clone()) {
+        Err(in_use @ Error::InUse { .. }) if config.on_demand => {
+            std::io::stderr().write_all(on_demand::BUSY.as_bytes())?;
+            Err(in_use.into())
+        }
+        Err(Error::InUse { .. }) => {
+            let turn = on_demand::take_turn(layout).await?;
+            if on_demand::running(layout).await.is_some_and(|other| other.on_demand) {
+                on_demand::stop(layout).await?;
+            }
+            Ok((Bus::open(config)?, Some(turn)))
+        }
+        opened => Ok((opened?, None)),
+    }
+}
+
+impl Stop {
+    pub(super) async fn run(self, out: Output) -> Outcome {
+        let layout = match self.database.db {
+            Some(database) => Layout::of(database),
+            None => self
+                .server
+                .address()?
+                .layout()
+                .context("only a bus on this machine can be stopped; use --db")?,
+        };
+        let running = std::os::unix::net::UnixStream::connect(layout.socket()).is_ok();
+        if running {
+            on_demand::stop(&layout).await?;
+        }
+        let (status, text) = if running {
+            ("stopped", "The bus has stopped.")
+        } else {
+            ("not_running", "No bus was running.")
+        };
+        out.show(&json!({ "status": status }), || text.into())?;
+        Ok(Exit::Success)
+    }
+}

@@ -1,0 +1,104 @@
+//! Flag values and standard input, read as v0 reads them.
+
+use std::io::{IsTerminal, Read};
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use hivebus_protocol::{Time, limits};
+use jiff::{Span, SpanRelativeTo};
+
+pub(crate) trait Switch {
+    /// Lets a flag be written `--flag=false` too.
+    fn switch(self) -> Self;
+}
+
+impl Switch for clap::Arg {
+    fn switch(self) -> Self {
+        let boolean = clap::builder::BoolishValueParser::new();
+        self.num_args(0..=1)
+            .require_equals(true)
+            .value_parser(boolean)
+            .value_name("BOOL")
+            .hide_possible_values(true)
+    }
+}
+
+pub(crate) fn trimmed(text: &str) -> Result<String, std::convert::Infallible> {
+    Ok(text.trim().into())
+}
+
+pub(crate) fn duration(text: &str) -> anyhow::Result<Duration> {
+    let text = text.trim();
+    let span: Span =
+        if text == "0" { Span::new() } else { text.parse().ok().context(DURATION_HINT)? };
+    let duration =
+        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok().context(DURATION_HINT)?;
+    duration.try_into().ok().context("it must be non-negative")
+}
+
+pub(crate) fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    Some(duration(text)?).filter(|duration| !duration.is_zero()).context("it must be positive")
+}
+
+/// An RFC 3339 time, or how long ago.
+pub(crate) fn moment(text: &str) -> anyhow::Result<Time> {
+    let ago = || Some(hivebus_client::now() - duration(text).ok()?);
+    text.parse()
+        .ok()
+        .or_else(ago)
+        .context("write a time such as 2027-01-31T09:30:00Z, or an age such as 2h")
+}
+
+/// The words on the command line, or else standard input, trimmed. `what` names them in errors.
+pub(crate) fn words_or_stdin(words: &[String], what: &str) -> anyhow::Result<String> {
+    let text = if words.is_empty() || words == ["-"] {
+        stdin(what)?
+    } else {
+        words.join(" ").trim().into()
+    };
+    ensure!(!text.is_empty(), "{what} is required on stdin or argv");
+    Ok(text)
+}
+
+/// Standard input, trimmed. It stops reading past what an envelope could hold.
+pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
+    if std::io::stdin().is_terminal() {
+        tracing::info!("type the {what}, then press Ctrl-D");
+    }
+    let (mut bytes, limit) = (Vec::new(), limits::ENVELOPE_BYTES);
+    std::io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    ensure!(bytes.len() <= limit, "{what} must be at most {limit} bytes; send less");
+    Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
+}
+
+/// Whether reading standard input would give something, or its end, without waiting.
+pub(crate) fn stdin_is_ready() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+    let stdin = std::io::stdin();
+    !stdin.is_terminal()
+        && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+}
+
+const DURATION_HINT: &str = "write a duration such as 500ms, 1.5s, 1h30m or 7d";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations_read_as_in_v0() {
+        for (text, micros) in [
+            ("0", 0),
+            ("1.5s", 1_500_000),
+            ("1h30m", 5_400_000_000),
+            ("7µs", 7),
+            ("2d", 172_800_000_000),
+        ] {
+            assert_eq!(duration(text).unwrap().as_micros(), micros, "{text}");
+        }
+        for text in ["5", "-1s", "", "soon", "1 month"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

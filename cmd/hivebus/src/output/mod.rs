@@ -1,0 +1,155 @@
+//! Standard output: text for people, JSON for programs, and others' words harmless in both.
+
+mod table;
+
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+use clap::ValueEnum;
+use hivebus_protocol::{PublicKey, json};
+use serde::Serialize;
+
+pub(crate) use self::table::Table;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Output {
+    /// What `--format` said, if it was given.
+    pub(crate) chosen: Option<Format>,
+    terminal: bool,
+}
+
+impl Output {
+    pub(crate) fn new(chosen: Option<Format>) -> Self {
+        Self { chosen, terminal: io::stdout().is_terminal() }
+    }
+
+    /// Prints a command's result, and returns once it is written.
+    pub(crate) fn show(
+        self,
+        value: &impl Serialize,
+        text: impl FnOnce() -> String,
+    ) -> io::Result<()> {
+        self.write(|| json::pretty(value), text)
+    }
+
+    /// Prints the line that says a long-running command is ready. v0 spreads it over several.
+    pub(crate) fn announce(
+        self,
+        value: &impl Serialize,
+        as_v0: bool,
+        text: impl FnOnce() -> String,
+    ) -> io::Result<()> {
+        self.write(|| if as_v0 { json::pretty(value) } else { json::compact(value) }, text)
+    }
+
+    pub(crate) fn is_text(self) -> bool {
+        self.chosen.map_or(self.terminal, |format| format == Format::Text)
+    }
+
+    /// Prints some items of a stream: in JSON, one to a line.
+    pub(crate) fn stream<T: Serialize>(
+        self,
+        items: &[T],
+        text: impl Fn(&T) -> String,
+    ) -> io::Result<()> {
+        let lines =
+            |line: &dyn Fn(&T) -> String| items.iter().map(|item| line(item) + "\n").collect();
+        self.write(|| lines(&|item| json::compact(item)), || lines(&text))
+    }
+
+    fn write(self, json: impl FnOnce() -> String, text: impl FnOnce() -> String) -> io::Result<()> {
+        let mut output = match (self.chosen, self.terminal) {
+            (Some(Format::Text), _) | (None, true) => harmless(&text()),
+            // JSON leaves some control characters raw. Their escapes mean the same.
+            (Some(Format::Json), true) => escape(&json(), |c| format!("\\u{:04x}", u32::from(c))),
+            (_, false) => json(),
+        };
+        if !output.is_empty() && !output.ends_with('\n') {
+            output.push('\n');
+        }
+        plain(&output)
+    }
+}
+
+/// Prints text that is the same in every format.
+pub(crate) fn plain(text: &str) -> io::Result<()> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes())?;
+    stdout.flush()
+}
+
+/// `text` with everything spelled out that could move a cursor or reorder what is shown.
+pub(crate) fn harmless(text: &str) -> String {
+    escape(text, |c| c.escape_default().collect())
+}
+
+/// As [`harmless`], and on one line, so that it cannot pass for a line of ours.
+pub(crate) fn one_line(text: &str) -> String {
+    harmless(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+/// Others' words, set off so that no line of them can pass for one of ours.
+pub(crate) fn quoted(text: &str) -> String {
+    text.lines()
+        .map(|line| format!("  | {line}").trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Enough of a key's fingerprint for people to compare.
+pub(crate) fn short(key: PublicKey) -> String {
+    format!("{:.16}", key.fingerprint())
+}
+
+/// A duration in its largest unit.
+pub(crate) fn roughly(duration: Duration) -> String {
+    match duration.as_secs() {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds @ ..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}
+
+/// Sends what the libraries report to stderr, as bare lines.
+pub(crate) fn log_to_stderr() {
+    struct Stderr;
+
+    impl Write for Stderr {
+        fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+            let text = one_line(String::from_utf8_lossy(line).trim_end()) + "\n";
+            // Losing stderr must not stop an answerer or the bus.
+            _ = io::stderr().write_all(text.as_bytes());
+            Ok(line.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    tracing_subscriber::fmt()
+        .with_writer(|| Stderr)
+        .without_time()
+        .with_level(false)
+        .with_target(false)
+        .init();
+}
+
+fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        match (c.is_control() && !matches!(c, '\n' | '\t')) || reorders {
+            true => escaped.push_str(&spell(c)),
+            false => escaped.push(c),
+        }
+    }
+    escaped
+}
