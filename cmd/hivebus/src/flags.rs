@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use hivebus_protocol::{Time, limits};
 use jiff::{Span, SpanRelativeTo};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) trait Switch {
     /// Lets a flag be written `--flag=false` too.
@@ -71,13 +72,9 @@ pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
 }
 
-/// Whether reading standard input would give something, or its end, without waiting.
-pub(crate) fn stdin_is_ready() -> bool {
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    let stdin = std::io::stdin();
-    !stdin.is_terminal()
-        && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+/// Whether `file` can be read or written without waiting.
+pub(crate) fn is_ready(file: impl std::os::fd::AsFd, to: PollFlags) -> bool {
+    poll(&mut [PollFd::new(&file, to)], Some(&Timespec::default())) == Ok(1)
 }
 
 const DURATION_HINT: &str = "write a duration such as 500ms, 1.5s, 1h30m or 7d";

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use hivebus_protocol::{PublicKey, json};
+use rustix::event::PollFlags;
 use serde::Serialize;
 
 pub(crate) use self::table::Table;
+use crate::flags::is_ready;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -124,8 +126,10 @@ pub(crate) fn log_to_stderr() {
     impl Write for Stderr {
         fn write(&mut self, line: &[u8]) -> io::Result<usize> {
             let text = one_line(String::from_utf8_lossy(line).trim_end()) + "\n";
-            // Losing stderr must not stop an answerer or the bus.
-            _ = io::stderr().write_all(text.as_bytes());
+            // A stderr that is closed, or that nobody reads, must not stop an answerer or the bus.
+            if is_ready(io::stderr(), PollFlags::OUT) {
+                _ = io::stderr().write_all(text.as_bytes());
+            }
             Ok(line.len())
         }
 

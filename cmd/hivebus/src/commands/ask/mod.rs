@@ -176,9 +176,10 @@ impl Ask {
         }
         let expected = self.server.is_v0_script() || !ask::BUILT_IN.contains(&kind);
         let piped = !std::io::IsTerminal::is_terminal(&std::io::stdin());
-        let words = (piped && (expected || flags::stdin_is_ready()))
-            .then(|| flags::stdin("question"))
-            .transpose()?;
+        let words = (piped
+            && (expected || flags::is_ready(std::io::stdin(), rustix::event::PollFlags::IN)))
+        .then(|| flags::stdin("question"))
+        .transpose()?;
         Ok(question.text(words.filter(|words| !words.is_empty()).unwrap_or_else(|| kind.into())))
     }
 

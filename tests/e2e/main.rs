@@ -1,0 +1,6 @@
+//! End-to-end tests: the real binary, real repositories, and a scratch home for each test.
+#![allow(clippy::unwrap_used)]
+
+mod asking;
+mod boardroom;
+mod world;
