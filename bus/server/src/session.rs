@@ -98,7 +98,7 @@ impl<S: Stream> Session<'_, S> {
         }
     }
 
-    async fn log_in(&self, login: Login, greeting: &Greeting) -> Result<Admitted, Refusal> {
+    async fn log_in(&mut self, login: Login, greeting: &Greeting) -> Result<Admitted, Refusal> {
         Code::Unsupported.unless(greeting.protocols.contains(&login.protocol), || {
             format!("this bus does not speak protocol {}; upgrade it", login.protocol)
         })?;
@@ -123,7 +123,7 @@ impl<S: Stream> Session<'_, S> {
         Ok((key, let_go))
     }
 
-    async fn stop(&self, proof: &Signature, greeting: &Greeting) -> Result<(), Refusal> {
+    async fn stop(&mut self, proof: &Signature, greeting: &Greeting) -> Result<(), Refusal> {
         let owner =
             greeting.charter.bus_key.signed(Purpose::Stop, &[greeting.challenge.as_bytes()], proof);
         Code::Forbidden.unless(owner, || "only the holder of the bus's key file may stop it")?;
