@@ -3,12 +3,13 @@
 //! The door brings the rules of its own protocol and runs them in a [`Transaction`]. The bus keeps
 //! its own: a keyless caller never acts under a name that a key owns, and every limit applies.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use hivebus_protocol::control::Handle;
 use hivebus_protocol::frame::{Agent, Delivery, State};
 use hivebus_protocol::mail::{self, Lane, Read};
-use hivebus_protocol::name::BUS;
+use hivebus_protocol::name::{BUS, OPERATOR};
 use hivebus_protocol::{
     Body, Code, Entry, Envelope, Json, Origin, PublicKey, Refusal, Registry, Route, Time,
 };
@@ -30,7 +31,7 @@ pub struct Session {
     pub id: String,
     /// The name whose mailbox it reads.
     pub name: String,
-    /// The id of the token that it belongs to.
+    /// The id of the token that it belongs to, or empty while it belongs to none.
     pub token: String,
     /// The key that it says its answers are signed with.
     pub key: Option<PublicKey>,
@@ -57,6 +58,35 @@ pub enum Sessions<'a> {
     Name(&'a str),
     /// Those with this handle.
     Handle(&'a str),
+}
+
+/// As much of an unread entry as is cheap to look at.
+#[derive(Clone, Copy, Debug)]
+pub struct Unread<'a> {
+    /// Its place in the log.
+    pub seq: u64,
+    /// Its route's type.
+    pub kind: &'a str,
+    /// The text of its route's note.
+    pub note: Option<&'a str>,
+}
+
+/// Which end of a mailbox to start from.
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    /// In the order of the log.
+    OldestFirst,
+    /// Against it.
+    NewestFirst,
+}
+
+impl Session {
+    /// Whether the holder of this token may use the session.
+    ///
+    /// The empty id is that of every caller on a door that checks no tokens.
+    pub fn admits(&self, token: &str) -> bool {
+        self.token.is_empty() || token.is_empty() || self.token == token
+    }
 }
 
 impl Bus {
@@ -92,14 +122,31 @@ impl Transaction<'_> {
         self.0.agent(name)
     }
 
-    /// Every name that a key owns or a live session uses.
-    pub fn agents(&self) -> Result<Vec<Agent>, Failure> {
-        self.0.everyone()
+    /// Every name that a key owns and that has a connection.
+    pub fn connected(&self) -> Result<Vec<Agent>, Failure> {
+        let mut agents = Vec::new();
+        for (name, _) in self.0.registry.names() {
+            if self.0.reach(name)?.1 {
+                agents.push(self.0.agent(name)?);
+            }
+        }
+        Ok(agents)
+    }
+
+    /// Fails if the bus could not store mail now. It writes, so that the commit is tried too.
+    pub fn check_writable(&mut self) -> Result<(), Failure> {
+        self.0.check_disk()?;
+        self.put_note(BUS, "writable_at", &self.now())
     }
 
     /// The live sessions that match, the most recently seen first.
     pub fn live_sessions(&self, which: Sessions<'_>) -> Result<Vec<Session>, Failure> {
         Ok(self.0.store.sessions(which, self.0.now)?)
+    }
+
+    /// How many sessions are live.
+    pub fn count_live_sessions(&self) -> Result<usize, Failure> {
+        Ok(self.0.store.count_sessions(self.0.now)?)
     }
 
     /// The sessions that match, live or not, the most recently seen first.
@@ -114,14 +161,23 @@ impl Transaction<'_> {
         Ok(self.0.store.put_session(session)?)
     }
 
-    /// Refuses a name that a key owns.
+    /// Refuses a name that a key owns, or that a reader could take for one, a handle or a room.
     pub fn check_keyless(&self, name: &str) -> Result<(), Refusal> {
+        let name = name.trim();
+        let reserved = name.starts_with(['@', '#'])
+            || [BUS, OPERATOR].iter().any(|own| own.eq_ignore_ascii_case(name));
+        Code::Forbidden.unless(!reserved, || {
+            format!(
+                "the name {name:?} is reserved, as are {BUS}, {OPERATOR} and all that start \
+                 with @ or #; use another name"
+            )
+        })?;
         Code::NotOwner.unless(self.0.registry.key_of(name).is_none(), || {
             format!("a key owns the name {name}, so it is closed to callers without one; use another name")
         })
     }
 
-    /// Appends a keyless caller's text, and says whether it was there already.
+    /// Appends a keyless caller's text, unless it is there already.
     ///
     /// The route's type must be [talk](mail::is_talk), and the bus fills in its mailboxes. Give
     /// the origin a key only if the text verified under it as the envelope that the route describes.
@@ -130,16 +186,16 @@ impl Transaction<'_> {
         origin: Origin,
         route: Route,
         text: String,
-    ) -> Result<(Arc<Entry>, bool), Failure> {
+    ) -> Result<Arc<Entry>, Failure> {
         self.check_keyless(&route.from)?;
         let open = origin.is_keyless() && mail::is_talk(&route.kind);
         Code::Forbidden.unless(
-            open && !route.to.iter().any(|to| to.starts_with('#')),
-            || "a caller without a key can only send mail, to a name",
+            open && !route.to.iter().any(|to| to.starts_with(['#', '@'])),
+            || "a caller without a key can only send mail to a name, not to a #room or @handle",
         )?;
         match self.0.repeat_of(&route.id, &route.from, &text)? {
-            Some(first) => Ok((first, true)),
-            None => Ok((self.0.post(origin, route, Body::Text(text), true, false)?, false)),
+            Some(first) => Ok(first),
+            None => self.0.post(origin, route, Body::Text(text), true, false),
         }
     }
 
@@ -153,16 +209,20 @@ impl Transaction<'_> {
         self.0.entry(seq)
     }
 
-    /// The numbers of the oldest `limit` entries after `after` in a keyless name's mailbox.
+    /// Shows `visit` each unexpired entry in a keyless name's mailbox, until it breaks.
     pub fn unread(
         &self,
-        lane: Lane,
-        name: &str,
-        after: u64,
-        limit: usize,
-    ) -> Result<Vec<u64>, Failure> {
+        (lane, name): (Lane, &str),
+        order: Order,
+        visit: impl FnMut(Unread<'_>) -> Result<ControlFlow<()>, Failure>,
+    ) -> Result<(), Failure> {
         self.check_keyless(name)?;
-        Ok(self.0.store.unread(lane, name, after, limit)?)
+        self.0.store.scan_unread((lane, name), order, self.0.now, visit)
+    }
+
+    /// Whether `entry` went to the mailbox of `name` since that was last released.
+    pub fn was_given(&self, entry: &Entry, name: &str) -> bool {
+        self.0.was_given(entry, name)
     }
 
     /// How many entries are in a mailbox.
@@ -175,24 +235,15 @@ impl Transaction<'_> {
         self.0.deliveries(entry)
     }
 
-    /// Takes messages out of a keyless name's mailbox. The bus signs the receipt, as the reader cannot.
-    pub fn acknowledge(
-        &mut self,
-        name: &str,
-        messages: &[Arc<Entry>],
-    ) -> Result<Arc<Entry>, Failure> {
+    /// Takes a message out of a keyless name's mailbox. The bus signs the receipt, as the reader cannot.
+    pub fn acknowledge(&mut self, name: &str, message: &Entry) -> Result<(), Failure> {
         self.check_keyless(name)?;
-        let own = messages.iter().all(|message| self.0.was_given(message, name));
+        let own = self.was_given(message, name);
         Code::Forbidden.unless(own, || format!("the message is not in {name}'s mailbox"))?;
-        let receipt = Read {
-            messages: messages.iter().map(|message| (message.seq, message.digest)).collect(),
-        };
+        let receipt = Read { messages: vec![(message.seq, message.digest)] };
         let proof =
             self.0.announce(Envelope::new(BUS, &receipt, self.0.now).to([name]), Vec::new())?;
-        messages
-            .iter()
-            .try_for_each(|message| self.0.settle(message, name, State::Read, proof.seq))?;
-        Ok(proof)
+        self.0.settle(message, name, State::Read, proof.seq)
     }
 
     /// Resolves once something new is in this mailbox and on disk.

@@ -92,7 +92,7 @@ impl Core {
         Ok(size)
     }
 
-    pub(super) fn check_disk(&mut self) -> Result<(), Failure> {
+    pub(crate) fn check_disk(&mut self) -> Result<(), Failure> {
         if !self.mailboxes.disk_checked {
             let disk = rustix::fs::statvfs(&self.config.database);
             let disk = disk.map_err(|error| Failure::Storage(error.to_string()))?;

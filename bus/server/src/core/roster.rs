@@ -217,7 +217,7 @@ impl Core {
     fn check_may_claim(&self, name: &str, door: &Door) -> Result<(), Failure> {
         let mut live = self.store.sessions(Sessions::Name(name), self.now)?.into_iter();
         let same_token =
-            live.all(|session| matches!(door, Door::Token { id, .. } if *id == session.token));
+            live.all(|session| matches!(door, Door::Token { id, .. } if session.admits(id)));
         Ok(Code::Forbidden.unless(same_token, || {
             format!("a v0 session is using the name {name}; connect with its token, or choose another name")
         })?)

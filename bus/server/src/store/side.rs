@@ -1,11 +1,14 @@
-//! What is stored beside the log: keyless callers' sessions, and notes.
+//! What is stored beside the log: keyless callers' sessions and notes, and a door's view of a mailbox.
 
+use std::ops::ControlFlow;
+
+use hivebus_protocol::mail::Lane;
 use hivebus_protocol::{Json, Time};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Result, Store, json};
-use crate::gateway::{Session, Sessions};
+use super::{Result, Store, first, json};
+use crate::gateway::{Failure, Order, Session, Sessions, Unread};
 
 impl Store {
     pub(crate) fn put_session(&self, session: &Session) -> Result<()> {
@@ -32,6 +35,39 @@ impl Store {
         let mut sessions: Vec<Session> = self.all(&sql, (value, after), |row| json(row, 0))?;
         sessions.sort_by_key(|session| std::cmp::Reverse(session.seen));
         Ok(sessions)
+    }
+
+    pub(crate) fn count_sessions(&self, time: Time) -> Result<usize> {
+        let sql = "SELECT count(*) FROM sessions WHERE live_until > ?";
+        Ok(self.one(sql, [time.micros()], first)?.unwrap_or(0))
+    }
+
+    /// Leaves the bodies on disk, and out what is due to expire but not yet swept.
+    pub(crate) fn scan_unread(
+        &self,
+        (lane, name): (Lane, &str),
+        order: Order,
+        now: Time,
+        mut visit: impl FnMut(Unread<'_>) -> std::result::Result<ControlFlow<()>, Failure>,
+    ) -> std::result::Result<(), Failure> {
+        let direction = match order {
+            Order::OldestFirst => "ASC",
+            Order::NewestFirst => "DESC",
+        };
+        let mut statement = self.db.prepare_cached(&format!(
+            "SELECT seq, route ->> '$.type', route -> '$.note' FROM unread JOIN log USING (seq)
+             WHERE lane = ? AND recipient = ? AND (expires IS NULL OR expires > ?)
+             ORDER BY unread.seq {direction}"
+        ))?;
+        let mut rows = statement.query((lane as u8, name, now.micros()))?;
+        while let Some(row) = rows.next()? {
+            let text = |column| -> Result<_> { Ok(row.get_ref(column)?.as_str_or_null()?) };
+            let (seq, kind, note) = (row.get(0)?, text(1)?.unwrap_or_default(), text(2)?);
+            if visit(Unread { seq, kind, note })?.is_break() {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn has_session(&self, name: &str) -> Result<bool> {
