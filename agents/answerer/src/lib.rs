@@ -68,7 +68,11 @@ impl Settings {
     pub fn presence(&self) -> Presence {
         let answers =
             ask::BUILT_IN.into_iter().map(String::from).chain(self.resolvers.keys().cloned());
-        Presence { answers: answers.collect(), checkout: self.labels.repo.to_string_lossy().into() }
+        Presence {
+            answers: answers.collect(),
+            checkout: self.labels.repo.to_string_lossy().into(),
+            ..Presence::default()
+        }
     }
 }
 
@@ -171,11 +175,11 @@ impl Answerer {
 
     /// A watched checkout usually answers at once, which saves two changes of thread.
     async fn observe_status(&self) -> Result<(Time, Status), Response> {
-        if let Ok(mut checkout) = self.checkout.try_lock() {
-            if let Some(status) = checkout.try_status() {
-                checkout.rescan_if_old();
-                return Ok((now(), status));
-            }
+        if let Ok(mut checkout) = self.checkout.try_lock()
+            && let Some(status) = checkout.try_status()
+        {
+            checkout.rescan_if_old();
+            return Ok((now(), status));
         }
         self.observe(Checkout::status).await
     }

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use hivebus_protocol::ask::{Declined, Query};
 use hivebus_protocol::frame::Terms;
-use hivebus_protocol::mail::Lane;
 use hivebus_protocol::{
     Entry, Envelope, EnvelopeError, Json, PublicKey, Verified, Verifier, token,
 };
@@ -43,6 +42,8 @@ pub enum Response {
         /// The cause, for people.
         reason: String,
     },
+    /// Nothing yet. The question stays unread, for [`Client::questions`] and [`Client::respond`].
+    Later,
 }
 
 impl Response {
@@ -71,7 +72,7 @@ impl Client {
         F: Future<Output = Response> + Send,
     {
         let respond = Arc::new(respond);
-        let mut questions = self.lane(Lane::Questions);
+        let mut questions = self.questions();
         let mut keys = HashMap::new();
         let mut in_hand = HashSet::new();
         let mut tasks = JoinSet::new();
@@ -91,7 +92,7 @@ impl Client {
                 let envelope = verify(&entry, &mut keys);
                 let (client, respond) = (self.clone(), respond.clone());
                 tasks.spawn(async move {
-                    if let Err(error) = client.handle(&entry, envelope, ttl, &*respond).await {
+                    if let Err(error) = client.handle(envelope, ttl, &*respond).await {
                         tracing::warn!("refused message_id={} reason={error}", entry.route.id);
                         _ = client.ack([&*entry]).await;
                     }
@@ -101,64 +102,67 @@ impl Client {
         }
     }
 
-    /// The answer is also the question's acknowledgement.
+    /// Sends the response to a question, which is also its acknowledgement. It is valid for `ttl`,
+    /// or with `None` waits in the asker's mailbox for as long as it takes.
+    pub async fn respond(
+        &self,
+        question: &Envelope,
+        response: Response,
+        ttl: Option<Duration>,
+    ) -> Result<(), Error> {
+        let kind = question.payload().map(|query: Query| query.question_type).unwrap_or_default();
+        let (id, now) = (&question.message_id, now());
+        let (payload, refused) = match response {
+            Response::Later => return Ok(()),
+            Response::Answer(payload) => (payload, None),
+            Response::Refusal { class, reason } => {
+                let declined = Declined {
+                    unsupported_query_class: class,
+                    question_type: kind.clone(),
+                    read_only: true,
+                    answered_by: self.name().into(),
+                    observed_at: now,
+                    expires_at: now + ttl.unwrap_or(Duration::MAX),
+                    nonce: token(),
+                    reason,
+                };
+                (Json::of(&declined), Some("unsupported_query_class"))
+            }
+        };
+        let mut answer = Envelope::answer(self.name(), question, payload, now);
+        answer.deadline = ttl.map(|ttl| now + ttl);
+        let sent = self.sign_and_send(&answer, &Terms { queue: true, ..Terms::default() }).await?;
+        match refused {
+            Some(reason) => tracing::info!("refused message_id={id} query_id={id} reason={reason}"),
+            None => {
+                tracing::info!("answered query_id={id} question_type={kind} answer_id={}", sent.id)
+            }
+        }
+        Ok(())
+    }
+
     async fn handle<F: Future<Output = Response>>(
         &self,
-        entry: &Entry,
         question: Result<Verified, EnvelopeError>,
         ttl: Duration,
         respond: &impl Fn(Asked) -> F,
     ) -> Result<(), Error> {
         let question = question?;
-        let query = Query::of(&question);
-        let kind = query.as_ref().map(|query| query.question_type.clone()).unwrap_or_default();
-        let response = match query {
+        let response = match Query::of(&question) {
             Ok(query) => respond(Asked { query, envelope: question.clone() }).await,
             Err(malformed) => Response::refusal("malformed_query", malformed),
         };
-        let id = &entry.route.id;
-        let terms = Terms { queue: true, ..Terms::default() };
-        let refused = matches!(response, Response::Refusal { .. });
-        let answer = self.answer_envelope(&question, &kind, response, ttl);
-        match self.sign_and_send(&answer, &terms).await {
-            Ok(_) if refused => tracing::info!(
-                "refused message_id={id} query_id={id} reason=unsupported_query_class"
-            ),
-            Ok(sent) => {
-                tracing::info!("answered query_id={id} question_type={kind} answer_id={}", sent.id)
-            }
+        match self.respond(&question, response, Some(ttl)).await {
             Err(Error::Envelope(unsendable)) => {
-                let refusal = Response::refusal("answer_unsendable", unsendable);
-                self.sign_and_send(&self.answer_envelope(&question, &kind, refusal, ttl), &terms)
-                    .await?;
+                self.respond(
+                    &question,
+                    Response::refusal("answer_unsendable", unsendable),
+                    Some(ttl),
+                )
+                .await
             }
-            Err(error) => return Err(error),
+            sent => sent,
         }
-        Ok(())
-    }
-
-    fn answer_envelope(
-        &self,
-        question: &Envelope,
-        kind: &str,
-        response: Response,
-        ttl: Duration,
-    ) -> Envelope {
-        let now = now();
-        let payload = match response {
-            Response::Answer(payload) => payload,
-            Response::Refusal { class, reason } => Json::of(&Declined {
-                unsupported_query_class: class,
-                question_type: kind.into(),
-                read_only: true,
-                answered_by: self.name().into(),
-                observed_at: now,
-                expires_at: now + ttl,
-                nonce: token(),
-                reason,
-            }),
-        };
-        Envelope::answer(self.name(), question, payload, now).expiring_after(ttl)
     }
 }
 

@@ -25,6 +25,7 @@ pub struct Question {
     query: Query,
     to: Vec<String>,
     timeout: Duration,
+    lasting: bool,
     policy: Policy,
     key: Option<PublicKey>,
     expectation: Arc<dyn Fn() -> Result<Expectation, String> + Send + Sync>,
@@ -48,6 +49,9 @@ pub struct Report {
     pub question: Signed,
     /// Everyone who was asked, in the order given.
     pub respondents: Vec<Respondent>,
+    /// The answers that are also in the asker's mailbox, as those to a lasting question are.
+    /// [`Acknowledge`](Client::ack) them once they have been acted on.
+    pub in_mailbox: Vec<Arc<Entry>>,
 }
 
 /// One agent that was asked.
@@ -75,6 +79,7 @@ impl Question {
             },
             to: Vec::new(),
             timeout: Duration::from_secs(5),
+            lasting: false,
             policy: Policy::AllUntilTimeout,
             key: None,
             expectation: Arc::new(|| Ok(Expectation::default())),
@@ -109,10 +114,17 @@ impl Question {
         self
     }
 
-    /// Waits this long. The question expires with the wait.
+    /// Waits this long. The question expires with the wait, unless it is [`lasting`](Self::lasting).
     #[must_use]
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+
+    /// Lets the question outlive the wait. An answer that comes later lands in the asker's mailbox.
+    #[must_use]
+    pub fn lasting(mut self) -> Self {
+        self.lasting = true;
         self
     }
 
@@ -145,8 +157,10 @@ impl Question {
     /// The question as `from` would send it.
     pub fn sign(&self, from: &str, key: &SecretKey) -> Result<Signed, Error> {
         let query = Query { query_public_key: Some(key.public()), ..self.query.clone() };
-        let envelope = Envelope::new(from, &query, now()).to(&self.to).vouched();
-        let mut envelope = envelope.expiring_after(self.timeout.max(SHORTEST_LIFE));
+        let mut envelope = Envelope::new(from, &query, now()).to(&self.to).vouched();
+        if !self.lasting {
+            envelope = envelope.expiring_after(self.timeout.max(SHORTEST_LIFE));
+        }
         if self.to.len() > 1 {
             envelope.reply_policy = "collect".into();
             envelope.collection_policy = self.policy.to_string();
@@ -172,7 +186,8 @@ impl Client {
     pub async fn ask(&self, question: Question) -> Result<Report, Error> {
         let (signed, receipt, replies) = self.pose(&question).await?;
         let deadline = Instant::now().checked_add(question.timeout);
-        let mut report = Report { question: signed, respondents: Vec::new() };
+        let mut report =
+            Report { question: signed, respondents: Vec::new(), in_mailbox: Vec::new() };
         let mut awaited = Vec::new();
         for recipient in receipt.recipients {
             let key = match (question.key, recipient.key) {
@@ -257,6 +272,9 @@ impl Client {
                 let found = all.find(|(respondent, _)| respondent.name == entry.route.from);
                 let Some((respondent, key @ Some(_))) = found else { continue };
                 respondent.outcome = self.judge(&report.question, entry, key, &expectation).await?;
+                if !entry.route.mailboxes.is_empty() {
+                    report.in_mailbox.push(entry.clone());
+                }
                 if question.is_settled(awaited.iter().flatten().count(), report.answers().count()) {
                     return Ok(());
                 }

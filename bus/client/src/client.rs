@@ -139,6 +139,13 @@ impl Client {
         replied!(Status, self.call(Request::Status { id: message_id.into() }).await?)
     }
 
+    /// Changes what `who` shows of this connection.
+    pub async fn present(&self, presence: Presence) -> Result<(), Error> {
+        self.call(Request::Present(presence.clone())).await?;
+        self.0.link.set_presence(presence);
+        Ok(())
+    }
+
     /// The agents that match.
     pub async fn who(&self, who: Who) -> Result<Vec<Agent>, Error> {
         replied!(Agents, self.call(Request::Who(who)).await?)

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use hivebus_protocol::ask::{self, Card, Declined, Query};
 use hivebus_protocol::control::{Directive, Forward};
 use hivebus_protocol::frame::{Cursor, Receipt, Request};
 use hivebus_protocol::mail::{Lane, Message, Read, Undelivered};
@@ -55,7 +56,13 @@ pub enum Content {
     Order(String),
     /// The bus's notice that one's own message will not be read.
     Undelivered(Undelivered),
-    /// Anything else, such as a late answer, or an order that did not verify.
+    /// A question.
+    Question(Query),
+    /// An answer to a lasting question. Nothing has checked which checkout it is about.
+    Answer(Box<Card>),
+    /// A refusal of a lasting question.
+    Declined(Box<Declined>),
+    /// Anything else, such as an order that did not verify.
     Other,
 }
 
@@ -92,6 +99,11 @@ impl Client {
         self.lane(Lane::Mail)
     }
 
+    /// This name's unanswered questions.
+    pub fn questions(&self) -> Inbox {
+        self.lane(Lane::Questions)
+    }
+
     /// Signs a read receipt for these entries, which takes them out of the mailbox.
     ///
     /// Do it after acting on them: then a crash in between loses nothing.
@@ -117,7 +129,7 @@ impl Client {
         Ok(Letter { entry, proof, content })
     }
 
-    pub(crate) fn lane(&self, lane: Lane) -> Inbox {
+    fn lane(&self, lane: Lane) -> Inbox {
         Inbox { client: self.clone(), lane, cursor: Cursor::default(), more: true }
     }
 
@@ -207,7 +219,9 @@ impl Letter {
     pub fn text(&self) -> Option<&str> {
         match &self.content {
             Content::Text(text) | Content::Order(text) => Some(text),
-            Content::Undelivered(_) | Content::Other => None,
+            Content::Question(query) => Some(&query.question),
+            Content::Answer(card) => card.answer.as_deref(),
+            Content::Undelivered(_) | Content::Declined(_) | Content::Other => None,
         }
     }
 }
@@ -217,6 +231,16 @@ impl Content {
         let content = match envelope.kind.as_str() {
             Message::TYPE => envelope.payload().map(|Message { text }| Self::Text(text)),
             Undelivered::TYPE if envelope.from == BUS => envelope.payload().map(Self::Undelivered),
+            ask::QUERY => Query::of(envelope).map(Self::Question),
+            ask::ANSWER => {
+                Ok(match (envelope.payload.parse::<Declined>(), envelope.payload.parse::<Card>()) {
+                    (Ok(declined), _) if !declined.unsupported_query_class.is_empty() => {
+                        Self::Declined(declined.into())
+                    }
+                    (_, Ok(card)) if card.trust_class.is_some() => Self::Answer(card.into()),
+                    _ => Self::Other,
+                })
+            }
             _ => Ok(Self::Other),
         };
         content.unwrap_or(Self::Other)

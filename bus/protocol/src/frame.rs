@@ -99,6 +99,27 @@ pub struct Presence {
     /// The checkout that it answers for.
     #[serde(skip_serializing_if = "is_default")]
     pub checkout: String,
+    /// The coding agent behind it, such as `claude`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cli: String,
+    /// The branch that it is on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub branch: String,
+    /// What that agent is doing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub activity: Option<Activity>,
+}
+
+/// What a coding agent is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    /// It is in a turn.
+    Busy,
+    /// Its turn has ended.
+    Idle,
+    /// It cannot go on without a person.
+    Waiting,
 }
 
 /// A request and the number that its response will carry.
@@ -146,6 +167,8 @@ pub enum Request {
         /// The message's id.
         id: String,
     },
+    /// Replace this connection's [`Presence`].
+    Present(Presence),
     /// The [`Agent`]s that match.
     Who(Who),
     /// A [`Page`] of the rotations of a name's key.
@@ -240,7 +263,7 @@ pub enum Who {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    /// To an accepted [`Hello`].
+    /// To an accepted [`Hello`], and to [`Request::Present`].
     Welcome,
     /// To [`Request::Send`].
     Receipt(Receipt),
@@ -369,7 +392,7 @@ pub struct Agent {
     /// Its handle.
     #[serde(flatten)]
     pub handle: Handle,
-    /// What its connections offer.
+    /// What its connections offer. For one that is offline, only its last checkout and CLI.
     #[serde(flatten)]
     pub presence: Presence,
 }

@@ -50,5 +50,8 @@ pub const BURST: Duration = Duration::from_secs(10);
 /// Free disk space below which mail is refused, so that acknowledgements and orders still fit.
 pub const DISK_RESERVE_BYTES: u64 = 64 << 20;
 
+/// Bytes in a connection's description of itself, which every `who` repeats.
+pub const PRESENCE_BYTES: usize = 8 << 10;
+
 /// Time for a new connection to prove its key. Until then it is only a cost.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);

@@ -27,9 +27,6 @@ const PARTING: Duration = Duration::from_secs(1);
 /// Responses are gathered into one write up to this size.
 const WRITE_BYTES: usize = 64 << 10;
 
-/// Bytes in a connection's description of itself, which every `who` repeats.
-const PRESENCE_BYTES: usize = 8 << 10;
-
 type Outgoing = (Response, OwnedSemaphorePermit);
 
 struct Session<'a, S> {
@@ -105,9 +102,6 @@ impl<S: Stream> Session<'_, S> {
         let unproven =
             || Code::BadSignature.because("the key is weak, or did not sign the challenge");
         let key = login.proven(greeting).ok_or_else(unproven)?;
-        Code::Invalid.unless(Json::of(&login.presence).text().len() <= PRESENCE_BYTES, || {
-            format!("a connection's presence must be at most {PRESENCE_BYTES} bytes")
-        })?;
         let claim = login.claim.map(|claim| Verified::from_text(claim.text(), &key)).transpose()?;
         let (open, let_go) = oneshot::channel();
         let peer = Peer {

@@ -115,7 +115,8 @@ impl Driver {
             let mut identity = lock(&shared.identity).clone();
             identity.reload()?;
             let bus = lock(&shared.session).greeting.charter.bus.clone();
-            match dialer.again(&identity, &bus).await {
+            let presence = lock(&shared.presence).clone();
+            match dialer.again(&identity, &presence, &bus).await {
                 Ok((connection, session)) => {
                     *lock(&shared.session) = session.into();
                     return Ok(Some(connection));

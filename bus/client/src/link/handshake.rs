@@ -12,10 +12,7 @@ use super::Session;
 use crate::wire::{self, FrameReader};
 use crate::{Attempt, Error, Identity, Stream, Transport, now};
 
-pub(super) struct Dialer {
-    pub(super) transport: Box<dyn Transport>,
-    pub(super) presence: Presence,
-}
+pub(super) struct Dialer(pub(super) Box<dyn Transport>);
 
 pub(super) struct Connection {
     pub(super) reader: FrameReader<ReadHalf<Box<dyn Stream>>>,
@@ -47,12 +44,16 @@ pub async fn stop(transport: &dyn Transport, bus_key: &SecretKey) -> Result<(), 
 
 impl Dialer {
     /// A bus that goes away in mid-handshake, as in a takeover, is given a few more tries.
-    pub(super) async fn first(&self, identity: &Identity) -> Result<(Connection, Session), Error> {
+    pub(super) async fn first(
+        &self,
+        identity: &Identity,
+        presence: &Presence,
+    ) -> Result<(Connection, Session), Error> {
         let mut tries = 0;
         loop {
-            let stream = self.transport.connect(Attempt::First).await.map_err(unreachable)?;
+            let stream = self.0.connect(Attempt::First).await.map_err(unreachable)?;
             let started = tokio::time::Instant::now();
-            match self.log_in(stream, identity, None).await {
+            match self.log_in(stream, identity, presence, None).await {
                 Err(Error::Unreachable(_))
                     if tries < 3 && started.elapsed() < limits::HANDSHAKE =>
                 {
@@ -66,16 +67,18 @@ impl Dialer {
     pub(super) async fn again(
         &self,
         identity: &Identity,
+        presence: &Presence,
         bus: &BusId,
     ) -> Result<(Connection, Session), Error> {
-        let stream = self.transport.connect(Attempt::Again).await.map_err(unreachable)?;
-        self.log_in(stream, identity, Some(bus)).await
+        let stream = self.0.connect(Attempt::Again).await.map_err(unreachable)?;
+        self.log_in(stream, identity, presence, Some(bus)).await
     }
 
     async fn log_in(
         &self,
         stream: Box<dyn Stream>,
         identity: &Identity,
+        presence: &Presence,
         known_to: Option<&BusId>,
     ) -> Result<(Connection, Session), Error> {
         let (mut connection, greeting) = Connection::greet(stream).await?;
@@ -90,10 +93,8 @@ impl Dialer {
         let mut key = keys.next().unwrap_or(identity.key());
         let mut claim = None;
         loop {
-            let login = Login {
-                claim: claim.take(),
-                ..Login::new(&greeting, name, key, self.presence.clone())
-            };
+            let login =
+                Login { claim: claim.take(), ..Login::new(&greeting, name, key, presence.clone()) };
             let Err(error) = connection.hello(&Hello::Login(login.into())).await else {
                 return Ok((connection, Session { greeting, key: key.clone() }));
             };

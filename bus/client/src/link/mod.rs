@@ -34,6 +34,7 @@ pub(crate) struct Link {
 #[derive(Debug)]
 struct Shared {
     identity: Mutex<Identity>,
+    presence: Mutex<Presence>,
     session: Mutex<Arc<Session>>,
 }
 
@@ -70,9 +71,13 @@ impl Link {
         identity: Identity,
         presence: Presence,
     ) -> Result<Self, Error> {
-        let dialer = Dialer { transport, presence };
-        let (connection, session) = dialer.first(&identity).await?;
-        let shared = Shared { identity: Mutex::new(identity), session: Mutex::new(session.into()) };
+        let dialer = Dialer(transport);
+        let (connection, session) = dialer.first(&identity, &presence).await?;
+        let shared = Shared {
+            identity: Mutex::new(identity),
+            presence: Mutex::new(presence),
+            session: Mutex::new(session.into()),
+        };
         let shared = Arc::new(shared);
         let (orders, inbox) = mpsc::unbounded_channel();
         tokio::spawn(driver::run(dialer, shared.clone(), connection, inbox));
@@ -86,6 +91,11 @@ impl Link {
 
     pub(crate) fn identity(&self) -> std::sync::MutexGuard<'_, Identity> {
         lock(&self.shared.identity)
+    }
+
+    /// Sets what later logins say of this connection.
+    pub(crate) fn set_presence(&self, presence: Presence) {
+        *lock(&self.shared.presence) = presence;
     }
 
     /// Queues a call. Calls that are started before the next wait share one write.

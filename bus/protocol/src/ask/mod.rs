@@ -27,6 +27,8 @@ pub const WORKTREE_STATUS: &str = "canonical_worktree_status";
 pub const CHANGED_FILES: &str = "changed_files";
 /// Asks for one file's blob id, state and last commit.
 pub const FILE_PROVENANCE: &str = "file_provenance";
+/// Asks in free words, for a coding agent to answer from what it knows.
+pub const DIRECT: &str = "direct";
 /// The question types whose answer is always a [`Card`] from a tool.
 pub const BUILT_IN: [&str; 4] = [REPO_STATUS, WORKTREE_STATUS, CHANGED_FILES, FILE_PROVENANCE];
 

@@ -177,6 +177,9 @@ impl Core {
             Request::Replies { id, after } => return self.replies(name, id, *after),
             Request::Read(read) => return self.read(connection, name, read),
             Request::Who(who) => return self.who(who),
+            Request::Present(presence) => {
+                self.present(connection, name, presence).map(|()| Reply::Welcome)?
+            }
             Request::Status { id } => Reply::Status(self.status(name, id)?),
             Request::Rotations { name } => Reply::Page(self.rotations(name)?),
             Request::Rooms => {

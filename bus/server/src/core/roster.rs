@@ -6,7 +6,7 @@ use hivebus_protocol::control::Claim;
 use hivebus_protocol::frame::{Agent, Presence, Reply, Terms, Who};
 use hivebus_protocol::name::{self, BUS};
 use hivebus_protocol::registry::Fact;
-use hivebus_protocol::{Code, Payload, PublicKey, Refusal, Registry, Time, Verified};
+use hivebus_protocol::{Code, Json, Payload, PublicKey, Refusal, Registry, Time, Verified, limits};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -14,6 +14,9 @@ use super::calls::Step;
 use super::{Core, Failure, Topic};
 use crate::Door;
 use crate::gateway::{Session, Sessions};
+
+/// The notes that hold each name's last presence.
+const LAST_SEEN: &str = "presence";
 
 /// A connection that has proved its key.
 pub(crate) struct Peer {
@@ -77,6 +80,7 @@ impl Core {
         // An earlier try may have been admitted by a transaction that then failed.
         self.log_out(connection);
         Code::Forbidden.unless(peer.name != BUS, || "bus is the bus's own name; choose another")?;
+        check_presence(&peer.presence)?;
         if let Some(claim) = claim.filter(|_| self.registry.key_of(&peer.name).is_none()) {
             let fits = claim.kind == Claim::TYPE && claim.from == peer.name;
             Code::Invalid.unless(fits, || "the claim is not for the name of this login")?;
@@ -86,9 +90,43 @@ impl Core {
                 .unless(!receipt.duplicate, || "that claim was used before; sign a new one")?;
         }
         self.registry.check_owner(&peer.name, peer.key)?;
+        self.remember(&peer.name, &peer.presence)?;
         self.roster.by_name.entry(peer.name.clone()).or_default().push(connection);
         self.roster.peers.insert(connection, peer);
         Ok(())
+    }
+
+    pub(super) fn present(
+        &mut self,
+        connection: u64,
+        name: &str,
+        presence: &Presence,
+    ) -> Result<(), Failure> {
+        check_presence(presence)?;
+        self.remember(name, presence)?;
+        self.roster
+            .peer_mut(connection)
+            .into_iter()
+            .for_each(|peer| peer.presence = presence.clone());
+        Ok(())
+    }
+
+    /// Keeps where a name last worked, so that `who` can say so while it is offline.
+    fn remember(&self, name: &str, presence: &Presence) -> Result<(), Failure> {
+        let lasting = Presence {
+            checkout: presence.checkout.clone(),
+            cli: presence.cli.clone(),
+            ..Presence::default()
+        };
+        if lasting != Presence::default() && self.last_presence(name)? != lasting {
+            self.store.put_note(LAST_SEEN, name, &(self.released(name), lasting))?;
+        }
+        Ok(())
+    }
+
+    fn last_presence(&self, name: &str) -> Result<Presence, Failure> {
+        let noted = self.store.note::<(u64, Presence)>(LAST_SEEN, name)?;
+        Ok(noted.filter(|(owner, _)| *owner == self.released(name)).unwrap_or_default().1)
     }
 
     /// Forgets a connection, and closes it once the replies of this transaction are out.
@@ -200,7 +238,9 @@ impl Core {
                 .map(|session| keyless(session, self.now))
                 .unwrap_or_default());
         };
-        let answerer = self.roster.of(name).filter(|peer| !peer.presence.answers.is_empty()).last();
+        let described =
+            self.roster.of(name).map(|peer| &peer.presence).filter(|p| **p != Presence::default());
+        let presence = described.max_by_key(|presence| !presence.cli.is_empty()).cloned();
         Ok(Agent {
             name: name.into(),
             key: Some(key),
@@ -209,7 +249,7 @@ impl Core {
             revoked: self.registry.is_revoked(key),
             roles: self.registry.grants(key).map(|grant| grant.role.clone()).collect(),
             handle: self.registry.owner(name).map(|owner| owner.handle.clone()).unwrap_or_default(),
-            presence: answerer.map(|peer| peer.presence.clone()).unwrap_or_default(),
+            presence: presence.map_or_else(|| self.last_presence(name), Ok)?,
         })
     }
 
@@ -222,6 +262,12 @@ impl Core {
             format!("a v0 session is using the name {name}; connect with its token, or choose another name")
         })?)
     }
+}
+
+fn check_presence(presence: &Presence) -> Result<(), Refusal> {
+    Code::Invalid.unless(Json::of(presence).text().len() <= limits::PRESENCE_BYTES, || {
+        format!("a connection's presence must be at most {} bytes", limits::PRESENCE_BYTES)
+    })
 }
 
 fn keyless(session: Session, now: Time) -> Agent {
@@ -242,8 +288,7 @@ fn keyless(session: Session, now: Time) -> Agent {
 
 /// Up to three names that differ from `wanted` by a slip of the hand or a missing prefix.
 fn near_matches<'a>(wanted: &str, names: impl Iterator<Item = &'a String>) -> Vec<&'a str> {
-    let wanted: String =
-        wanted.to_lowercase().chars().take(hivebus_protocol::limits::NAME_BYTES).collect();
+    let wanted: String = wanted.to_lowercase().chars().take(limits::NAME_BYTES).collect();
     let distance = |name: &str| match name.to_lowercase() {
         name if name.rsplit('/').next() == Some(&wanted) => 1,
         name => strsim::osa_distance(&name, &wanted),

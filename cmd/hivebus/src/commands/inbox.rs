@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use hivebus_client::{Client, Content, Doubt, Letter};
 use hivebus_protocol::mail::Lapse;
-use hivebus_protocol::{Time, name};
+use hivebus_protocol::{Time, json, name};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -267,6 +267,9 @@ fn body(letter: &Letter) -> String {
                 ),
             }
         }
+        Content::Question(query) => query.question.clone(),
+        Content::Answer(card) => card.answer.clone().unwrap_or_else(|| json::pretty(card)),
+        Content::Declined(declined) => format!("Refused: {}", declined.reason),
         Content::Other => letter.entry.body.text().unwrap_or("(pruned)").into(),
     }
 }

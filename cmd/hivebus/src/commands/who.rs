@@ -4,7 +4,7 @@ use anyhow::ensure;
 use clap::Args;
 use hivebus_client::Client;
 use hivebus_protocol::control::Handle;
-use hivebus_protocol::frame::{self, Agent};
+use hivebus_protocol::frame::{self, Activity, Agent};
 use serde_json::json;
 
 use crate::connect::Server;
@@ -18,6 +18,9 @@ pub(crate) struct Who {
     /// Only those that are connected
     #[arg(long)]
     online: bool,
+    /// Also the retired: those whose checkout is gone
+    #[arg(long, conflicts_with = "online")]
+    all: bool,
     #[command(flatten)]
     me: Me,
     #[command(flatten)]
@@ -47,11 +50,15 @@ pub(super) struct HandleFlags {
 impl Who {
     pub(super) async fn run(self, out: Output) -> Outcome {
         let mut agents = self.server.view(self.me.chosen()).await?.who(frame::Who::All).await?;
-        agents.retain(|agent| agent.online || !self.online);
+        let local = self.server.address()?.layout().is_some();
+        let retired = |agent: &Agent| {
+            local && agent.presence.checkout.starts_with('/') && is_gone(&agent.presence.checkout)
+        };
+        agents.retain(|agent| (agent.online || !self.online) && (self.all || !retired(agent)));
         out.show(&json!({ "agents": agents }), || {
             Table::new(
-                ["AGENT", "STATE", "KEY", "HANDLE", "ROLES", "CHECKOUT"],
-                agents.iter().map(row),
+                ["AGENT", "STATE", "CLI", "BRANCH", "CHECKOUT", "HANDLE", "ROLES", "KEY"],
+                agents.iter().map(|agent| row(agent, retired(agent))),
             )
             .or("Nobody is on the bus. Start `hivebus answer` in a checkout, or `hivebus listen`.")
         })?;
@@ -59,10 +66,22 @@ impl Who {
     }
 }
 
-fn row(agent: &Agent) -> [String; 6] {
+/// A path that is not UTF-8 arrives altered, so it cannot be looked for.
+fn is_gone(checkout: &str) -> bool {
+    !checkout.contains(char::REPLACEMENT_CHARACTER)
+        && std::path::Path::new(checkout).try_exists().is_ok_and(|there| !there)
+}
+
+fn row(agent: &Agent, retired: bool) -> [String; 8] {
     let state = match agent {
         Agent { revoked: true, .. } => "revoked",
+        _ if retired => "retired",
         Agent { online: false, .. } => "offline",
+        _ if let Some(activity) = agent.presence.activity => match activity {
+            Activity::Busy => "busy",
+            Activity::Idle => "idle",
+            Activity::Waiting => "waiting for a person",
+        },
         _ if agent.presence.answers.is_empty() => "online",
         _ => "answering",
     };
@@ -74,10 +93,12 @@ fn row(agent: &Agent) -> [String; 6] {
     [
         agent.name.clone(),
         if agent.keyless { format!("{state} (v0)") } else { state.into() },
-        agent.key.map(short).unwrap_or_default(),
+        agent.presence.cli.clone(),
+        agent.presence.branch.clone(),
+        agent.presence.checkout.clone(),
         handle,
         agent.roles.join(", "),
-        agent.presence.checkout.clone(),
+        agent.key.map(short).unwrap_or_default(),
     ]
 }
 

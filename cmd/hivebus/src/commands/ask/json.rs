@@ -65,7 +65,7 @@ struct Overlap<'a> {
 
 impl<'a> Report<'a> {
     pub(super) fn of(exchange: &'a Exchange) -> Self {
-        let Exchange { question, asker, respondents, policy } = exchange;
+        let Exchange { question, asker, respondents, policy, .. } = exchange;
         let results = respondents.iter().map(|respondent| One::of(respondent, question.as_ref()));
         let (mut results, answers) = (results.collect::<Vec<_>>(), exchange.answers().count());
         let Some(policy) = *policy else {

@@ -92,13 +92,14 @@ struct Exchange {
     respondents: Vec<Respondent>,
     /// `None` if exactly one agent was named.
     policy: Option<Policy>,
+    in_mailbox: Vec<std::sync::Arc<hivebus_protocol::Entry>>,
 }
 
 impl Ask {
     pub(super) async fn run(self, out: Output) -> Outcome {
         ensure!(self.all || self.to.is_given(), "to is required: add --to NAME, or --all");
         let kind =
-            self.kind.as_deref().unwrap_or(if self.all { ask::REPO_STATUS } else { "direct" });
+            self.kind.as_deref().unwrap_or(if self.all { ask::REPO_STATUS } else { ask::DIRECT });
         let question = self.question(kind)?;
         let mut options = Home::from_env()?.options(&self.me.name())?;
         options.pins = self.pin_file.pins()?;
@@ -114,6 +115,7 @@ impl Ask {
         let client = self.server.connect_with(options).await?;
         let exchange = self.exchange(&client, self.worded(question, kind)?).await?;
         out.show(&json::Report::of(&exchange), || text::report(&exchange, self.timeout))?;
+        client.ack(exchange.in_mailbox.iter().map(|entry| &**entry)).await?;
         let failed = |respondent: &Respondent| matches!(respondent.outcome, Heard::Unverified(_));
         Ok(Exit::verified(!exchange.respondents.iter().any(failed)))
     }
@@ -128,11 +130,12 @@ impl Ask {
             question: None,
             asker: client.key(),
             respondents: suspects,
+            in_mailbox: Vec::new(),
             policy: (self.all || names.len() > 1).then_some(policy),
         };
         if !names.is_empty() {
             let report = client.ask(question.to(names).collect(policy)).await?;
-            exchange.question = Some(report.question);
+            (exchange.question, exchange.in_mailbox) = (Some(report.question), report.in_mailbox);
             exchange.respondents.splice(..0, report.respondents);
         }
         Ok(exchange)
@@ -146,6 +149,9 @@ impl Ask {
             "file_provenance needs --path FILE"
         );
         let mut question = Question::new(kind).timeout(self.timeout);
+        if kind == ask::DIRECT {
+            question = question.lasting();
+        }
         if let Some(path) = &self.path {
             question = question.path(path);
         }
@@ -170,7 +176,7 @@ impl Ask {
 
     /// A built-in question needs no words, so it does not wait on a stdin that may never close.
     fn worded(&self, question: Question, kind: &str) -> anyhow::Result<Question> {
-        let required = kind == "direct" || !self.question.is_empty();
+        let required = kind == ask::DIRECT || !self.question.is_empty();
         if required {
             return Ok(question.text(flags::words_or_stdin(&self.question, "question")?));
         }

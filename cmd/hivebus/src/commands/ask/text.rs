@@ -13,6 +13,14 @@ use crate::output::{Table, one_line, quoted, short};
 pub(super) fn report(exchange: &Exchange, timeout: Duration) -> String {
     match (&exchange.respondents[..], exchange.policy) {
         ([], _) => "Nobody is answering. Start `hivebus answer` in a checkout.".into(),
+        ([respondent @ Respondent { outcome: Outcome::Silent, .. }], None)
+            if exchange.question.as_ref().is_some_and(|question| question.deadline.is_none()) =>
+        {
+            let name = one_line(&respondent.name);
+            format!(
+                "{name} has not answered within {timeout:?}. The question stays, and an answer will come to `hivebus inbox`."
+            )
+        }
         ([respondent], None) => one(respondent, timeout),
         _ => many(exchange),
     }
