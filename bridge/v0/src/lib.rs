@@ -1,0 +1,32 @@
+//! The HTTP protocol of the Go hivebus, which is called v0 here.
+//!
+//! [`HttpDoor`] serves it on a [`Bus`](hivebus_server::Bus), to callers that [`Auth`] lets in.
+//!
+//! ```
+//! use hivebus_server::{Bus, Config};
+//! use hivebus_v0::{Auth, HttpDoor, Options};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let dir = tempfile::tempdir()?;
+//! let bus = Bus::open(Config::new(dir.path().join("bus.db")))?;
+//! let door = HttpDoor::new(bus.clone(), Auth::disabled(), Options::default());
+//! let serving = door.serve(tokio::net::TcpListener::bind("127.0.0.1:0").await?)?;
+//! serving.drain().await?;
+//! bus.shutdown().await;
+//! # Ok(()) }
+//! ```
+
+mod auth;
+mod door;
+mod entry;
+mod reply;
+pub mod wire;
+
+pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
+pub use door::{HttpDoor, Listener, Options, ServeError, Serving};
+
+/// Every mutex here guards a cache or a counter, which is valid between any two statements.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
