@@ -207,7 +207,8 @@ impl Client {
                 outcome: Outcome::Silent,
             });
         }
-        let collecting = self.collect(&question, &mut report, &mut awaited, replies);
+        let collecting =
+            self.collect(&question, &mut report, &mut awaited, replies, receipt.machine);
         match deadline {
             Some(deadline) => timeout_at(deadline, collecting).await.unwrap_or(Ok(()))?,
             None => collecting.await?,
@@ -224,8 +225,9 @@ impl Client {
         loop {
             let session = self.0.link.session();
             let signed = question.sign(self.name(), &session.key)?;
-            let sending =
-                self.start_send(&signed, Terms { expect: expect.clone(), queue: false }).await;
+            let sending = self
+                .start_send(&signed, Terms { expect: expect.clone(), ..Terms::default() })
+                .await;
             let replies = self.replies(&signed, 0).await;
             let error = match receipt(sending).await {
                 Ok(receipt) => return Ok((signed, receipt, replies)),
@@ -263,6 +265,7 @@ impl Client {
         report: &mut Report,
         awaited: &mut [Option<Verifier>],
         mut replies: Pending<'a>,
+        machine: Option<String>,
     ) -> Result<(), Error> {
         loop {
             let page = replied!(Page, replies.reply().await?)?;
@@ -271,7 +274,9 @@ impl Client {
                 let mut all = report.respondents.iter_mut().zip(awaited.iter_mut());
                 let found = all.find(|(respondent, _)| respondent.name == entry.route.from);
                 let Some((respondent, key @ Some(_))) = found else { continue };
-                respondent.outcome = self.judge(&report.question, entry, key, &expectation).await?;
+                let elsewhere = (entry.route.machine != machine).then(|| expectation.elsewhere());
+                let expectation = elsewhere.as_ref().unwrap_or(&expectation);
+                respondent.outcome = self.judge(&report.question, entry, key, expectation).await?;
                 if !entry.route.mailboxes.is_empty() {
                     report.in_mailbox.push(entry.clone());
                 }

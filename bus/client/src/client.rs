@@ -41,12 +41,20 @@ pub struct Options {
     pub presence: Presence,
     /// Where a participant keeps its snapshot. Without one it replays the whole log at each start.
     pub snapshot: Option<PathBuf>,
+    /// An invitation's secret, with which the name enrols as a machine.
+    pub ticket: Option<SecretKey>,
 }
 
 impl Options {
     /// Acts as `identity`, with pins that last as long as the client.
     pub fn new(identity: Identity) -> Self {
-        Self { identity, pins: Pins::default(), presence: Presence::default(), snapshot: None }
+        Self {
+            identity,
+            pins: Pins::default(),
+            presence: Presence::default(),
+            snapshot: None,
+            ticket: None,
+        }
     }
 }
 
@@ -75,9 +83,9 @@ impl Client {
         transport: impl Transport,
         options: impl Into<Options>,
     ) -> Result<Self, Error> {
-        let Options { identity, pins, presence, snapshot } = options.into();
+        let Options { identity, pins, presence, snapshot, ticket } = options.into();
         let name = identity.name().into();
-        let link = Link::open(Box::new(transport), identity, presence).await?;
+        let link = Link::open(Box::new(transport), identity, presence, ticket).await?;
         Ok(Self(Arc::new(Inner { name, link, pins, trusted: Mutex::default(), snapshot })))
     }
 
@@ -121,12 +129,12 @@ impl Client {
     /// Mail to a name whose key differs from its pin is not sent. Sending the same content under
     /// the same message id again gives the first receipt.
     pub async fn send(&self, envelope: Envelope) -> Result<Receipt, Error> {
-        self.deliver(envelope, false).await
+        self.deliver(envelope, Terms::default()).await
     }
 
     /// As [`send`](Self::send), but mail to a free name waits for whoever claims it.
     pub async fn send_or_queue(&self, envelope: Envelope) -> Result<Receipt, Error> {
-        self.deliver(envelope, true).await
+        self.deliver(envelope, Terms { queue: true, ..Terms::default() }).await
     }
 
     /// Sends an envelope as it was signed, checking no pins.
@@ -216,9 +224,13 @@ impl Client {
         Ok(self.key())
     }
 
-    async fn deliver(&self, envelope: Envelope, queue: bool) -> Result<Receipt, Error> {
+    pub(crate) async fn deliver(
+        &self,
+        envelope: Envelope,
+        mut terms: Terms,
+    ) -> Result<Receipt, Error> {
         let names = if Lane::of(&envelope.kind).is_some() { envelope.recipients() } else { &[] };
-        let mut terms = Terms { expect: self.pins_of(names)?, queue };
+        terms.expect = self.pins_of(names)?;
         let mut sent = self.sign_and_send(&envelope, &terms).await;
         if sent.as_ref().is_err_and(|error| error.code() == Some(Code::KeyChanged)) {
             terms.expect = self.follow_rotations(terms.expect).await?;
@@ -264,7 +276,7 @@ impl Client {
                 == (&retry.from, &retry.kind, retry.recipients(), &retry.reply_to, &payload)
         });
         let id = retry.message_id.clone();
-        Ok(same.then(|| Receipt { id, seq: entry.seq, duplicate: true, recipients: Vec::new() }))
+        Ok(same.then(|| Receipt { id, seq: entry.seq, duplicate: true, ..Receipt::default() }))
     }
 
     pub(crate) fn pins_of(

@@ -32,6 +32,7 @@ mod pins;
 mod transport;
 mod trust;
 pub mod wire;
+mod work;
 
 pub use answer::{Asked, Response};
 pub use ask::{Policy, Question, Report, Respondent};
@@ -46,6 +47,7 @@ pub use mail::{Content, Doubt, Inbox, Letter};
 pub use participant::Participant;
 pub use pins::{Pin, Pins};
 pub use transport::{Attempt, Connecting, Stream, Transport, UnixSocket};
+pub use work::Guard;
 
 /// This machine's clock.
 pub fn now() -> protocol::Time {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use hivebus_protocol::control::{Directive, Forward, Grant, Release, Retention, Revoke};
+use hivebus_protocol::control::{Directive, Forward, Grant, Invite, Release, Retention, Revoke};
 use hivebus_protocol::frame::Receipt;
-use hivebus_protocol::{Envelope, EnvelopeError, Json, PublicKey};
+use hivebus_protocol::{Envelope, EnvelopeError, Json, PublicKey, SecretKey};
 
 use crate::{Client, Error};
 
@@ -30,6 +30,19 @@ impl Client {
     /// Frees a name. Its unread mail returns to the senders.
     pub async fn release(&self, name: &str) -> Result<Receipt, Error> {
         self.publish(&Release { bus: self.bus(), name: name.into() }).await
+    }
+
+    /// Lets one machine enrol under `prefix` within `validity`, and returns the secret that it needs.
+    pub async fn invite(&self, prefix: &str, validity: Duration) -> Result<SecretKey, Error> {
+        let (secret, seconds) = (SecretKey::generate(), validity.as_secs());
+        self.publish(&Invite {
+            bus: self.bus(),
+            prefix: prefix.into(),
+            ticket: secret.public(),
+            seconds,
+        })
+        .await?;
+        Ok(secret)
     }
 
     /// Has the bus prune the bodies of finished talk after this long, or with `None` never.

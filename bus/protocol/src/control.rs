@@ -6,10 +6,11 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::work::{Close, Open};
 use crate::{Json, Payload, PublicKey, Purpose, SecretKey, Signature, Verified, is_default, json};
 
 /// The types that anyone on the bus may read, because everyone needs them to judge the rest.
-pub const PUBLIC: [&str; 7] = [
+pub const PUBLIC: [&str; 11] = [
     Charter::TYPE,
     Claim::TYPE,
     Rotation::TYPE,
@@ -17,6 +18,10 @@ pub const PUBLIC: [&str; 7] = [
     Grant::TYPE,
     Revoke::TYPE,
     Retention::TYPE,
+    Invite::TYPE,
+    Enrol::TYPE,
+    Open::TYPE,
+    Close::TYPE,
 ];
 
 /// Which bus an order is for. A restore starts a new epoch, and so voids orders held back.
@@ -115,6 +120,43 @@ pub struct Pruned {
 pub struct Claim {
     /// The signer, so that the envelope can be checked on its own.
     pub key: PublicKey,
+}
+
+/// The operator lets one machine enrol under a prefix.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invite {
+    /// The bus that this order is for.
+    pub bus: BusId,
+    /// The machine's name. Its agents' names will be `PREFIX/anything`.
+    pub prefix: String,
+    /// The public half of the invitation's secret, so that the log does not hold the secret.
+    pub ticket: PublicKey,
+    /// How long it can be used.
+    pub seconds: u64,
+}
+
+/// Takes the invited name in `from` for a machine's key.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Enrol {
+    /// The signer.
+    pub key: PublicKey,
+    /// The invitation.
+    pub ticket: PublicKey,
+    /// The ticket's signature on the name and the key.
+    pub proof: Signature,
+}
+
+impl Enrol {
+    /// Spends `ticket` on `key`.
+    pub fn new(name: &str, key: PublicKey, ticket: &SecretKey) -> Self {
+        let proof = ticket.sign(Purpose::Enrolment, &[name.as_bytes(), key.as_bytes()]);
+        Self { key, ticket: ticket.public(), proof }
+    }
+
+    /// Whether the ticket's holder meant it for this key and `name`.
+    pub fn is_proven(&self, name: &str) -> bool {
+        self.ticket.signed(Purpose::Enrolment, &[name.as_bytes(), self.key.as_bytes()], &self.proof)
+    }
 }
 
 /// Hands the name in `from`, and the signer's roles, to a new key.
@@ -240,6 +282,8 @@ types! {
     Charter = "bus.charter",
     Pruned = "bus.pruned",
     Claim = "name.claim",
+    Invite = "name.invite",
+    Enrol = "name.enrol",
     Rotation = "name.rotate",
     Handle = "name.handle",
     Release = "name.release",

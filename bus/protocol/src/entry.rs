@@ -83,6 +83,9 @@ pub struct Route {
     /// When it leaves those mailboxes unread, by the bus's clock.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expires: Option<Time>,
+    /// The machine that it came from, if its door knows that to be another than the bus's own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     /// What the door that took it needs to remember. The bus does not look inside.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub note: Option<Json>,
@@ -103,6 +106,10 @@ pub enum Body {
 /// A SHA-256 digest, written in hex.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Digest(pub [u8; 32]);
+
+/// Makes a [`Digest`] of bytes that come in parts.
+#[derive(Clone, Debug, Default)]
+pub struct Hasher(Sha256);
 
 /// The bus's signed word that its log had this head. Keep one to detect a cut-off tail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -228,6 +235,29 @@ impl Digest {
     /// The SHA-256 of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+}
+
+impl Hasher {
+    /// Takes the next part.
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
+    /// The digest of all the parts.
+    pub fn finish(self) -> Digest {
+        Digest(self.0.finalize().into())
+    }
+}
+
+impl std::io::Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 

@@ -11,11 +11,14 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use crate::control::{Charter, Handle};
 use crate::mail::Lane;
 use crate::registry::Room;
+use crate::work::{Fence, Lease};
 use crate::{
     Checkpoint, Entry, Filter, Json, PublicKey, Purpose, Refusal, SecretKey, Signature, Time,
     Verifier, is_default,
@@ -47,6 +50,18 @@ pub enum Hello {
     Login(Box<Login>),
     /// Stop the bus: the challenge, signed by the bus's own key. Every version accepts this frame.
     Stop(Signature),
+    /// Sent by a relay before it hands the stream to someone else. It gets no reply, and holds for good.
+    Relay(Relay),
+}
+
+/// What a relay says of the stream that it carries.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relay {
+    /// The machine at the far end. Answers between machines are bound as `repo_id_only`.
+    pub machine: String,
+    /// The only name that may log in, if there is to be only one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only: Option<String>,
 }
 
 /// Proves a key and says which name it acts under.
@@ -60,7 +75,7 @@ pub struct Login {
     pub key: PublicKey,
     /// The key's signature on the challenge and the name.
     pub proof: Signature,
-    /// A signed [`Claim`](crate::control::Claim), if the name is free.
+    /// A signed [`Claim`](crate::control::Claim) or [`Enrol`](crate::control::Enrol), if the name is free.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claim: Option<Json>,
     /// What this connection offers while it lasts.
@@ -138,7 +153,7 @@ pub enum Request {
     Send {
         /// Signed by the connection's key.
         envelope: Json,
-        /// How to treat the recipients.
+        /// Its conditions.
         #[serde(default, skip_serializing_if = "is_default")]
         terms: Terms,
     },
@@ -183,6 +198,27 @@ pub enum Request {
         /// How the id starts.
         prefix: String,
     },
+    /// The [`Lease`] on a resource, if it is held.
+    Lease {
+        /// What is leased.
+        resource: String,
+    },
+    /// Part of the bytes of an [`Artifact`](crate::work::Artifact) that is yet to be sent.
+    Upload {
+        /// The message id that its envelope will have.
+        id: String,
+        /// Where these bytes go.
+        offset: u64,
+        /// The bytes.
+        bytes: Chunk,
+    },
+    /// A [`Chunk`] of an artifact.
+    Download {
+        /// The entry that records it.
+        seq: u64,
+        /// Where to start.
+        offset: u64,
+    },
     /// A [`Checkpoint`] for the present head.
     Checkpoint,
     /// Give up the waiting call with this number. Neither call gets a response.
@@ -210,7 +246,7 @@ impl Request {
     }
 }
 
-/// How a send treats its recipients.
+/// The conditions of a send.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Terms {
@@ -220,7 +256,33 @@ pub struct Terms {
     /// Leave mail for a name that nobody has claimed, instead of refusing it.
     #[serde(skip_serializing_if = "is_default")]
     pub queue: bool,
+    /// A lease that the sender must still hold.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fence: Option<Fence>,
+    /// The last entry that [moved](crate::work::moves_thread) the envelope's thread on, or 0 for none.
+    #[serde(skip_serializing_if = "is_default")]
+    pub thread_at: Option<u64>,
 }
+
+/// Some bytes of an artifact, written in base64.
+#[derive(Clone, Debug)]
+pub struct Chunk(pub Vec<u8>);
+
+impl std::fmt::Display for Chunk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&STANDARD.encode(&self.0))
+    }
+}
+
+impl std::str::FromStr for Chunk {
+    type Err = base64::DecodeError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        STANDARD.decode(text).map(Self)
+    }
+}
+
+crate::serde_as_text!(Chunk);
 
 /// A read of the log. Entries outside the reader's [`Scope`](crate::Scope) are left out.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -263,7 +325,7 @@ pub enum Who {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
-    /// To an accepted [`Hello`], and to [`Request::Present`].
+    /// To an accepted [`Hello`], to [`Request::Present`] and to [`Request::Upload`].
     Welcome,
     /// To [`Request::Send`].
     Receipt(Receipt),
@@ -277,6 +339,10 @@ pub enum Reply {
     Rooms(BTreeMap<String, Room>),
     /// To [`Request::LastId`].
     Id(Option<String>),
+    /// To [`Request::Lease`].
+    Lease(Option<Lease>),
+    /// To [`Request::Download`].
+    Chunk(Chunk),
     /// To [`Request::Checkpoint`].
     Checkpoint(Checkpoint),
     /// To anything.
@@ -284,7 +350,7 @@ pub enum Reply {
 }
 
 /// The bus's word that a message is on disk.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Receipt {
     /// The message's id.
     pub id: String,
@@ -296,6 +362,9 @@ pub struct Receipt {
     /// The mailboxes that it went to.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recipients: Vec<Recipient>,
+    /// The machine that it came from, as its route has it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub machine: Option<String>,
 }
 
 /// One mailbox that a message went to.
@@ -386,6 +455,12 @@ pub struct Agent {
     /// Whether its key is revoked.
     #[serde(skip_serializing_if = "is_default")]
     pub revoked: bool,
+    /// Whether it was the guest of a task that is over.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished: bool,
+    /// The machine that it is on, if that is known to be another than the bus's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: Option<String>,
     /// The roles that its key holds.
     #[serde(skip_serializing_if = "is_default")]
     pub roles: Vec<String>,

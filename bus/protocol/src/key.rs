@@ -41,6 +41,8 @@ pub enum Purpose {
     Checkpoint,
     /// A new key agrees to take over a name.
     Rotation,
+    /// An invitation's ticket admits a machine's key.
+    Enrolment,
 }
 
 /// A key or signature that cannot be used.
@@ -148,6 +150,7 @@ impl Purpose {
             Self::Charter => "hivebus/1 charter\n",
             Self::Checkpoint => "hivebus/1 checkpoint\n",
             Self::Rotation => "hivebus/1 rotation\n",
+            Self::Enrolment => "hivebus/1 enrolment\n",
         };
         let mut message = Vec::from(label);
         for part in parts {

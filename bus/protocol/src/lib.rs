@@ -23,8 +23,9 @@ pub mod name;
 mod refusal;
 pub mod registry;
 mod time;
+pub mod work;
 
-pub use entry::{Body, Checkpoint, Digest, Entry, Origin, Route};
+pub use entry::{Body, Checkpoint, Digest, Entry, Hasher, Origin, Route};
 pub use envelope::{
     Envelope, EnvelopeError, Payload, Security, Signed, Trace, Verified, fresh_id, token,
 };

@@ -5,6 +5,12 @@ use std::time::Duration;
 /// Bytes in one canonical envelope or opaque body. Room for a long diff, yet quick to verify.
 pub const ENVELOPE_BYTES: usize = 1 << 20;
 
+/// Bytes in an artifact. Room for a large repository's bundle, yet checked within seconds.
+pub const ARTIFACT_BYTES: u64 = 1 << 30;
+
+/// Bytes of an artifact in one frame. In base64 they still fit in a request.
+pub const CHUNK_BYTES: usize = 384 << 10;
+
 /// Nesting of a payload. Most JSON parsers stop here, so deeper ones could not be read anyway.
 pub const JSON_DEPTH: usize = 128;
 

@@ -34,6 +34,14 @@ pub enum Code {
     NotOwner,
     /// The operator revoked the key.
     Revoked,
+    /// The key was a guest's, and its task is over.
+    Finished,
+    /// The invitation's time has run out.
+    Expired,
+    /// The lease is another's, or no longer the sender's.
+    Fenced,
+    /// The thread has moved on since the sender read it.
+    Outdated,
     /// The key lacks the grant, or the room is closed to it.
     Forbidden,
     /// No such name, room or handle.
@@ -44,7 +52,7 @@ pub enum Code {
     KeyChanged,
     /// The message id was used for different bytes.
     Conflict,
-    /// The order has already taken effect, or was given for another bus.
+    /// The order or invitation has already taken effect, or was given for another bus.
     Replayed,
     /// The recipient has too much unread mail.
     MailboxFull,

@@ -6,10 +6,11 @@ use std::sync::{Arc, mpsc};
 
 use hivebus_client::{Attempt, Connecting, Stream, Transport};
 use hivebus_protocol::control::Charter;
-use hivebus_protocol::{Code, Refusal, limits};
+use hivebus_protocol::{Code, PublicKey, Refusal, limits};
 use tokio::sync::{Semaphore, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use crate::artifacts::Artifacts;
 use crate::core::{Core, Failure, Job};
 use crate::error::At;
 use crate::store::Store;
@@ -48,6 +49,9 @@ pub enum Door {
         /// Whether it may do more than read and acknowledge its own mail.
         may_send: bool,
     },
+    /// From another machine, which proved this key to the transport. It may act only below the
+    /// prefix that it is enrolled under, and enrol only with an invitation.
+    Machine(PublicKey),
 }
 
 impl Bus {
@@ -64,6 +68,7 @@ impl Bus {
         // These fire however the thread ends, a panic included.
         let ended = (stopping.clone().drop_guard(), stopped.clone().drop_guard());
         let run = move || {
+            Artifacts::of(&core.config).sweep();
             core.run(&inbox);
             closing.cancel();
             drop((lock, ended));

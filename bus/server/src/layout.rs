@@ -47,13 +47,18 @@ impl Layout {
         self.database.with_extension("index")
     }
 
+    /// The folder of artifacts: `bus.artifacts` for `bus.db`.
+    pub fn artifacts(&self) -> PathBuf {
+        self.database.with_extension("artifacts")
+    }
+
     /// Takes the database for this process, until the result is dropped or the process dies.
     ///
     /// The lock is a file of its own, because closing a second descriptor of the database would
     /// drop SQLite's locks. It lies beside the real file, so every symlink leads to the same one.
     pub(crate) fn lock(&self) -> Result<File, Error> {
         let database = &self.database;
-        if [self.socket(), self.bus_key(), self.index()].contains(database) {
+        if [self.socket(), self.bus_key(), self.index(), self.artifacts()].contains(database) {
             return Err("that ending is taken by one of the bus's other files; use .db")
                 .at(database);
         }

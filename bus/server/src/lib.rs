@@ -19,6 +19,7 @@
 //! # Ok(()) }
 //! ```
 
+mod artifacts;
 pub mod audit;
 mod bus;
 mod config;

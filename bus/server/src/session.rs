@@ -9,8 +9,9 @@ use std::time::Duration;
 use hivebus_client::Stream;
 use hivebus_client::wire::{self, FrameReader};
 use hivebus_protocol::control::Handle;
-use hivebus_protocol::frame::{self, Greeting, Hello, Login, Reply, Request, Response};
+use hivebus_protocol::frame::{self, Greeting, Hello, Login, Relay, Reply, Request, Response};
 use hivebus_protocol::mail::Read;
+use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
     Code, Json, Payload, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
 };
@@ -18,6 +19,7 @@ use tokio::io::{AsyncWrite, ReadHalf, WriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 
+use crate::artifacts::Artifacts;
 use crate::core::{Call, Op, Peer, Replier};
 use crate::{Bus, Door};
 
@@ -33,6 +35,9 @@ struct Session<'a, S> {
     bus: &'a Bus,
     connection: u64,
     door: &'a Door,
+    relay: Option<Relay>,
+    /// The name that has logged in.
+    name: String,
     reader: FrameReader<ReadHalf<S>>,
 }
 
@@ -47,8 +52,14 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
         _ = timeout(PARTING, wire::send(&mut writer, &Reply::Refused(full))).await;
         return;
     };
-    let mut session =
-        Session { bus, connection, door, reader: FrameReader::new(reader, limits::REQUEST_BYTES) };
+    let mut session = Session {
+        bus,
+        connection,
+        door,
+        relay: None,
+        name: String::new(),
+        reader: FrameReader::new(reader, limits::REQUEST_BYTES),
+    };
     let Ok(Ok(Some((key, let_go)))) = timeout(limits::HANDSHAKE, session.greet(&mut writer)).await
     else {
         return;
@@ -79,6 +90,17 @@ impl<S: Stream> Session<'_, S> {
             let outcome = match self.reader.next::<Json>().await?.parse() {
                 Ok(Hello::Login(login)) => self.log_in(*login, &greeting).await.map(Some),
                 Ok(Hello::Stop(proof)) => self.stop(&proof, &greeting).await.map(|()| None),
+                Ok(Hello::Relay(relay))
+                    if self.relay.is_none()
+                        && *self.door == Door::Local
+                        && relay.machine.len() <= limits::ID_BYTES =>
+                {
+                    self.relay = Some(relay);
+                    continue;
+                }
+                Ok(Hello::Relay(_)) => {
+                    Err(Code::Forbidden.because("this stream cannot be relayed again"))
+                }
                 Err(error) => Err(Code::Invalid.because(format!("expected a login: {error}"))),
             };
             if outcome.is_err() && self.bus.0.stopping.is_cancelled() {
@@ -102,18 +124,22 @@ impl<S: Stream> Session<'_, S> {
         let unproven =
             || Code::BadSignature.because("the key is weak, or did not sign the challenge");
         let key = login.proven(greeting).ok_or_else(unproven)?;
-        let claim = login.claim.map(|claim| Verified::from_text(claim.text(), &key)).transpose()?;
+        self.name.clone_from(&login.name);
+        let claim = login.claim.map(|claim| self.own(&claim, &key)).transpose()?;
         let (open, let_go) = oneshot::channel();
         let peer = Peer {
             name: login.name,
             key: login.key,
             presence: login.presence,
+            door: self.door.clone(),
+            relay: self.relay.clone(),
+            machine: None,
             runtime: tokio::runtime::Handle::current(),
             parked: HashMap::new(),
             _open: open,
         };
-        let (connection, door) = (self.connection, self.door.clone());
-        self.bus.run(move |core| core.log_in(connection, peer, &door, claim)).await?;
+        let connection = self.connection;
+        self.bus.run(move |core| core.log_in(connection, peer, claim)).await?;
         Ok((key, let_go))
     }
 
@@ -125,14 +151,57 @@ impl<S: Stream> Session<'_, S> {
         Ok(())
     }
 
-    fn admit(&self, envelope: &Json, key: &Verifier) -> Result<Verified, Refusal> {
+    /// Checks that this connection's key signed the envelope, under this connection's name.
+    fn own(&self, envelope: &Json, key: &Verifier) -> Result<Verified, Refusal> {
         let envelope = Verified::from_text(envelope.text(), key)?;
+        Code::NotOwner.unless(envelope.from == self.name, || {
+            format!("this connection is {}, and cannot send as {:?}", self.name, envelope.from)
+        })?;
+        Ok(envelope)
+    }
+
+    fn check_may_send(&self, kind: &str) -> Result<(), Refusal> {
         let reader = matches!(self.door, Door::Token { may_send: false, .. });
         Code::Forbidden.unless(
-            !reader || [Read::TYPE, Handle::TYPE].contains(&envelope.kind.as_str()),
+            !reader || [Read::TYPE, Handle::TYPE].contains(&kind),
             || "a worker token may only read and acknowledge; sending needs --operator-token",
-        )?;
-        Ok(envelope)
+        )
+    }
+
+    /// Does the part of a request that needs no core, and returns what is left for it.
+    async fn prepare(&mut self, request: Request, key: &Verifier) -> Result<Option<Op>, Refusal> {
+        match request {
+            Request::Send { envelope, terms } => {
+                let envelope = self.own(&envelope, key)?;
+                self.check_may_send(&envelope.kind)?;
+                if envelope.kind == Artifact::TYPE {
+                    let (id, artifact) = (envelope.message_id.clone(), envelope.payload()?);
+                    self.with_artifacts(move |artifacts, name| {
+                        artifacts.seal(name, &id, &artifact)
+                    })
+                    .await?;
+                }
+                Ok(Some(Op::Send(envelope.into(), terms)))
+            }
+            Request::Upload { id, offset, bytes } => {
+                self.check_may_send(Artifact::TYPE)?;
+                self.with_artifacts(move |artifacts, name| {
+                    artifacts.write(name, &id, offset, &bytes)
+                })
+                .await?;
+                Ok(None)
+            }
+            request => Ok(Some(Op::Other(request))),
+        }
+    }
+
+    async fn with_artifacts(
+        &mut self,
+        work: impl FnOnce(&Artifacts, &str) -> Result<(), Refusal> + Send + 'static,
+    ) -> Result<(), Refusal> {
+        let (artifacts, name) = (Artifacts::of(self.bus.config()), self.name.clone());
+        let done = tokio::task::spawn_blocking(move || work(&artifacts, &name)).await;
+        done.map_err(|error| Code::Storage.because(error.to_string()))?
     }
 
     /// Takes calls until the stream ends. A caller that does not read its responses is not read either.
@@ -157,13 +226,10 @@ impl<S: Stream> Session<'_, S> {
             let parked = waits.then(|| waiting.clone().try_acquire_many_owned(cost).ok()).flatten();
             let op =
                 match request {
-                    Ok(Request::Send { envelope, terms }) => {
-                        self.admit(&envelope, &key).map(|sent| Op::Send(sent.into(), terms))
-                    }
                     Ok(_) if waits && parked.is_none() => {
                         Err(Code::Busy.because("too many calls are waiting; cancel some"))
                     }
-                    Ok(request) => Ok(Op::Other(request)),
+                    Ok(request) => self.prepare(request, &key).await,
                     Err(error) => Err(Code::Unsupported
                         .because(format!("the bus cannot read this request: {error}"))),
                 };
@@ -173,8 +239,10 @@ impl<S: Stream> Session<'_, S> {
             };
             let replier = Replier { id, outbox: outbox.clone(), permit };
             match op {
-                Ok(op) => self.bus.submit(move |core| core.call(Call { connection, op, replier })),
-                Err(refusal) => replier.send(Err(refusal)),
+                Ok(Some(op)) => {
+                    self.bus.submit(move |core| core.call(Call { connection, op, replier }))
+                }
+                done => replier.send(done.map(|_| Reply::Welcome)),
             }
         }
     }

@@ -8,8 +8,11 @@ use hivebus_protocol::ask::{Expectation, LocalCheckout, Remote};
 pub fn expect(path: &Path) -> Result<Expectation, crate::Error> {
     let location = crate::locate(path)?;
     let text = |path: &Path| path.to_string_lossy().into_owned();
+    let as_given: PathBuf =
+        std::path::absolute(path).unwrap_or_else(|_| path.into()).components().collect();
     Ok(Expectation {
-        path: Some(text(&canonical(path))),
+        path: Some(text(path.canonicalize().as_ref().unwrap_or(&as_given))),
+        as_given: Some(text(&as_given)),
         remote: location.as_ref().and_then(|location| Remote::parse(&location.origin_url()?)),
         local: location.map(|location| LocalCheckout {
             root: text(&location.root),
@@ -20,11 +23,4 @@ pub fn expect(path: &Path) -> Result<Expectation, crate::Error> {
         }),
         ..Expectation::default()
     })
-}
-
-/// A path on another machine can only be tidied.
-fn canonical(path: &Path) -> PathBuf {
-    let tidied =
-        |_| std::path::absolute(path).unwrap_or_else(|_| path.into()).components().collect();
-    path.canonicalize().unwrap_or_else(tidied)
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use hivebus_protocol::control::{BusId, Claim};
+use hivebus_protocol::control::{BusId, Claim, Enrol};
 use hivebus_protocol::frame::{self, Greeting, Hello, Login, Presence, Reply};
 use hivebus_protocol::{Code, Envelope, Purpose, Refusal, SecretKey, limits};
 use serde::Deserialize;
@@ -12,7 +12,10 @@ use super::Session;
 use crate::wire::{self, FrameReader};
 use crate::{Attempt, Error, Identity, Stream, Transport, now};
 
-pub(super) struct Dialer(pub(super) Box<dyn Transport>);
+pub(super) struct Dialer {
+    pub(super) transport: Box<dyn Transport>,
+    pub(super) ticket: Option<SecretKey>,
+}
 
 pub(super) struct Connection {
     pub(super) reader: FrameReader<ReadHalf<Box<dyn Stream>>>,
@@ -51,7 +54,7 @@ impl Dialer {
     ) -> Result<(Connection, Session), Error> {
         let mut tries = 0;
         loop {
-            let stream = self.0.connect(Attempt::First).await.map_err(unreachable)?;
+            let stream = self.transport.connect(Attempt::First).await.map_err(unreachable)?;
             let started = tokio::time::Instant::now();
             match self.log_in(stream, identity, presence, None).await {
                 Err(Error::Unreachable(_))
@@ -70,7 +73,7 @@ impl Dialer {
         presence: &Presence,
         bus: &BusId,
     ) -> Result<(Connection, Session), Error> {
-        let stream = self.0.connect(Attempt::Again).await.map_err(unreachable)?;
+        let stream = self.transport.connect(Attempt::Again).await.map_err(unreachable)?;
         self.log_in(stream, identity, presence, Some(bus)).await
     }
 
@@ -91,7 +94,10 @@ impl Dialer {
         let name = identity.name();
         let mut keys = identity.keys();
         let mut key = keys.next().unwrap_or(identity.key());
-        let mut claim = None;
+        let enrolment = self.ticket.as_ref().filter(|_| known_to.is_none()).map(|ticket| {
+            Envelope::new(name, &Enrol::new(name, key.public(), ticket), now()).sign(key)
+        });
+        let mut claim = enrolment.transpose()?.map(|signed| signed.text().clone());
         loop {
             let login =
                 Login { claim: claim.take(), ..Login::new(&greeting, name, key, presence.clone()) };

@@ -70,8 +70,9 @@ impl Link {
         transport: Box<dyn Transport>,
         identity: Identity,
         presence: Presence,
+        ticket: Option<SecretKey>,
     ) -> Result<Self, Error> {
-        let dialer = Dialer(transport);
+        let dialer = Dialer { transport, ticket };
         let (connection, session) = dialer.first(&identity, &presence).await?;
         let shared = Shared {
             identity: Mutex::new(identity),

@@ -45,6 +45,8 @@ pub enum RemoteCheck {
 pub struct Expectation {
     /// The absolute path that was asked about.
     pub path: Option<String>,
+    /// The same path with no symlink resolved, which is all that it can mean on another machine.
+    pub as_given: Option<String>,
     /// The checkout at that path, as the asker finds it after the answer has arrived.
     pub local: Option<LocalCheckout>,
     /// The remote that the card must name.
@@ -69,6 +71,12 @@ pub struct LocalCheckout {
 }
 
 impl Expectation {
+    /// The same for an answerer on another machine, where the asker's own files say nothing.
+    #[must_use]
+    pub fn elsewhere(&self) -> Self {
+        Self { path: self.as_given.clone().or(self.path.clone()), local: None, ..self.clone() }
+    }
+
     /// Judges `answer`, which the caller has verified under the key that it pinned for `from`.
     pub fn check(&self, question: &Envelope, answer: Verified, now: Time) -> Outcome {
         self.try_check(question, answer, now).unwrap_or_else(Outcome::Unverified)

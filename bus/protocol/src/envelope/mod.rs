@@ -185,6 +185,13 @@ impl Envelope {
         self
     }
 
+    /// Puts the envelope in a thread.
+    #[must_use]
+    pub fn in_thread(mut self, thread: impl Into<String>) -> Self {
+        self.thread_id = thread.into();
+        self
+    }
+
     /// Puts the envelope in the thread of `original`, as a reply to it.
     #[must_use]
     pub fn replying_to(mut self, original: &Self) -> Self {

@@ -4,6 +4,7 @@
 //! establishes; [`Registry::apply`] records them. The bus does this to admit an entry, and
 //! participants and the audit do it again, so that neither has to take the bus's word.
 
+mod guests;
 mod names;
 mod orders;
 mod rooms;
@@ -13,12 +14,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::guests::{Invitation, Task};
 use crate::control::{
-    Charter, Claim, Directive, Forward, Grant, Handle, Join, Leave, Pruned, Release, Restrict,
-    Retention, Revoke, Rotation,
+    Charter, Claim, Directive, Enrol, Forward, Grant, Handle, Invite, Join, Leave, Pruned, Release,
+    Restrict, Retention, Revoke, Rotation,
 };
 use crate::mail::{Message, Read, Undelivered};
 use crate::name::{BUS, OPERATOR};
+use crate::work::{Artifact, Close, Open};
 use crate::{Code, Payload, PublicKey, Refusal, Scope, Verified, ask, is_default, type_matches};
 
 /// The state of names, roles and rooms.
@@ -30,6 +33,8 @@ pub struct Registry {
     keys: BTreeMap<PublicKey, Standing>,
     rooms: BTreeMap<String, Room>,
     spent: BTreeSet<String>,
+    tasks: BTreeMap<String, Task>,
+    invitations: BTreeMap<PublicKey, Invitation>,
 }
 
 /// One piece of a [`Registry`]. A later fact with the same [`Fact::slot`] replaces an earlier one.
@@ -48,6 +53,10 @@ pub enum Fact {
     Room(String, Room),
     /// The id of an order that has taken effect.
     Spent(String),
+    /// The task in a thread.
+    Task(String, Task),
+    /// The invitation with a ticket.
+    Invitation(PublicKey, Invitation),
 }
 
 /// What is known of a name.
@@ -65,6 +74,12 @@ pub struct Owner {
     /// Its handle.
     #[serde(skip_serializing_if = "is_default")]
     pub handle: Handle,
+    /// The thread of the task that it is the guest of.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guest_of: Option<String>,
+    /// Whether it is an enrolled machine, to which the names below it are reserved.
+    #[serde(skip_serializing_if = "is_default")]
+    pub machine: bool,
 }
 
 /// What the operator has said of a key.
@@ -96,16 +111,29 @@ impl Registry {
         match envelope.kind.as_str() {
             Charter::TYPE => return self.judge_charter(envelope),
             Claim::TYPE => return self.judge_claim(envelope),
+            Enrol::TYPE => return self.judge_enrol(envelope),
             _ => self.check_owner(&envelope.from, envelope.signer())?,
         }
         self.check_rooms(envelope)?;
         match envelope.kind.as_str() {
+            // What a guest sets up would outlast its task.
+            Rotation::TYPE | Handle::TYPE | Restrict::TYPE | Open::TYPE
+                if self.task_of(&envelope.from).is_some() =>
+            {
+                Err(Code::Forbidden
+                    .because(format!("a task's guest may not send {}", envelope.kind)))
+            }
+            Open::TYPE => self.judge_open(envelope),
+            Close::TYPE => self.judge_close(envelope),
             Rotation::TYPE => self.judge_rotation(envelope, seq),
             Handle::TYPE => self.judge_handle(envelope),
             Join::TYPE | Leave::TYPE | Restrict::TYPE => self.judge_room(envelope),
-            Grant::TYPE | Revoke::TYPE | Release::TYPE | Retention::TYPE | Directive::TYPE => {
-                self.judge_order(envelope, seq)
-            }
+            Grant::TYPE
+            | Revoke::TYPE
+            | Release::TYPE
+            | Retention::TYPE
+            | Invite::TYPE
+            | Directive::TYPE => self.judge_order(envelope, seq),
             Forward::TYPE => self.judge_forward(envelope, seq),
             _ => self.check_may_send(envelope).map(|()| Vec::new()),
         }
@@ -120,6 +148,8 @@ impl Registry {
             Fact::Key(key, standing) => _ = self.keys.insert(key, standing),
             Fact::Room(name, room) => _ = self.rooms.insert(name, room),
             Fact::Spent(id) => _ = self.spent.insert(id),
+            Fact::Task(thread, task) => _ = self.tasks.insert(thread, task),
+            Fact::Invitation(ticket, invitation) => _ = self.invitations.insert(ticket, invitation),
         }
     }
 
@@ -200,9 +230,9 @@ impl Registry {
             Pruned::TYPE | Undelivered::TYPE => {
                 Code::Forbidden.unless(from == BUS, || format!("only the bus sends {kind}"))
             }
-            ask::QUERY | ask::ANSWER | Message::TYPE | Read::TYPE => Ok(()),
+            ask::QUERY | ask::ANSWER | Message::TYPE | Read::TYPE | Artifact::TYPE => Ok(()),
             crate::mail::UNSIGNED => Err(Code::Invalid.because(format!("{kind} is not a type"))),
-            _ if from == OPERATOR => Ok(()),
+            _ if from == OPERATOR || self.is_within_task(envelope) => Ok(()),
             // A participant's timers and intents are notes to itself.
             _ if type_matches("participant.*", kind) && envelope.to == [from] => Ok(()),
             _ => {
@@ -228,6 +258,8 @@ impl Fact {
             Self::Key(key, _) => format!("key {key}"),
             Self::Room(room, _) => format!("room {room}"),
             Self::Spent(id) => format!("spent {id}"),
+            Self::Task(thread, _) => format!("task {thread}"),
+            Self::Invitation(ticket, _) => format!("invitation {ticket}"),
         }
     }
 }

@@ -11,7 +11,7 @@ impl Registry {
         self.check_not_revoked(key)?;
         let unclaimed = || Code::Unclaimed.because(format!("no key has claimed the name {name:?}"));
         let owner = self.key_of(name).ok_or_else(unclaimed)?;
-        if owner == key { Ok(()) } else { Err(taken(name, owner)) }
+        if owner == key { self.check_task_is_open(name) } else { Err(taken(name, owner)) }
     }
 
     pub(super) fn check_not_revoked(&self, key: PublicKey) -> Result<(), Refusal> {
@@ -35,16 +35,28 @@ impl Registry {
     }
 
     pub(super) fn judge_claim(&self, envelope: &Verified) -> Judgement {
-        let (name, Claim { key }) = (&envelope.from, envelope.payload()?);
+        let Claim { key } = envelope.payload()?;
+        Ok(vec![Fact::Name(envelope.from.clone(), self.first_owner(envelope, key)?)])
+    }
+
+    /// What the free name in `from` becomes when `key`, which must be the signer, takes it.
+    pub(super) fn first_owner(
+        &self,
+        envelope: &Verified,
+        key: PublicKey,
+    ) -> Result<Owner, Refusal> {
+        let name = &envelope.from;
         name::check("name", name)?;
         let proven = key == envelope.signer() && self.charter.is_some();
         Code::BadSignature.unless(proven, || "a claim must be signed by the key that it names")?;
         self.check_not_revoked(key)?;
-        if let Some(owner) = self.key_of(name) {
-            return Err(taken(name, owner));
-        }
+        self.check_free(name)?;
         let released = self.owner(name).map_or(0, |owner| owner.released);
-        Ok(vec![Fact::Name(name.clone(), Owner { key: Some(key), released, ..Owner::default() })])
+        Ok(Owner { key: Some(key), released, ..Owner::default() })
+    }
+
+    pub(super) fn check_free(&self, name: &str) -> Result<(), Refusal> {
+        self.key_of(name).map_or(Ok(()), |owner| Err(taken(name, owner)))
     }
 
     pub(super) fn judge_rotation(&self, envelope: &Verified, seq: u64) -> Judgement {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Fact, Judgement, Owner, Registry, Standing};
-use crate::control::{BusId, Directive, Forward, Grant, Release, Retention, Revoke};
+use crate::control::{BusId, Directive, Forward, Grant, Invite, Release, Retention, Revoke};
 use crate::name::{self, BUS, OPERATOR};
 use crate::{Code, Payload, PublicKey, Refusal, Verified, Verifier};
 
@@ -32,6 +32,7 @@ impl Registry {
             Grant::TYPE => self.judge_grant(order.payload()?)?,
             Revoke::TYPE => self.judge_revoke(order.payload()?)?,
             Release::TYPE => self.judge_release(order.payload()?, seq)?,
+            Invite::TYPE => self.judge_invite(order.payload()?, seq)?,
             Retention::TYPE => {
                 vec![Fact::Retention(
                     order.payload::<Retention>()?.seconds.map(Duration::from_secs),
@@ -80,14 +81,14 @@ impl Registry {
         Ok(vec![Fact::Key(key, standing)])
     }
 
-    /// The name's next owner inherits nothing, so it also leaves every room.
+    /// The name's next owner inherits nothing, so it also leaves every room and task.
     fn judge_release(&self, Release { name, .. }: Release, seq: u64) -> Judgement {
         self.claimed(&name)?;
         let rooms = self.rooms.iter().filter_map(|(room_name, room)| {
             let left = room.without(&name);
             (left != *room).then(|| Fact::Room(room_name.clone(), left))
         });
-        let mut facts: Vec<_> = rooms.collect();
+        let mut facts: Vec<_> = rooms.chain(self.close_tasks_of(&name)).collect();
         facts.push(Fact::Name(name, Owner { released: seq, ..Owner::default() }));
         Ok(facts)
     }

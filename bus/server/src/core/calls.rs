@@ -144,10 +144,10 @@ impl Core {
     fn advance(&mut self, mut call: Call) -> Option<(Replier, Result<Step, Refusal>)> {
         let peer = self.roster.peer_mut(call.connection)?;
         peer.parked.remove(&call.replier.id);
-        let name = peer.name.clone();
+        let (name, machine) = (peer.name.clone(), peer.machine.clone());
         let step = match &mut call.op {
             Op::Send(envelope, terms) => {
-                self.send(envelope, terms).map(Reply::Receipt).map(Step::Done)
+                self.send(envelope, terms, machine).map(Reply::Receipt).map(Step::Done)
             }
             Op::Other(request) => self.serve(call.connection, &name, request),
         };
@@ -178,7 +178,13 @@ impl Core {
             Request::Read(read) => return self.read(connection, name, read),
             Request::Who(who) => return self.who(who),
             Request::Present(presence) => {
-                self.present(connection, name, presence).map(|()| Reply::Welcome)?
+                self.present(connection, presence).map(|()| Reply::Welcome)?
+            }
+            Request::Download { seq, offset } => {
+                return self.download(connection, name, *seq, *offset);
+            }
+            Request::Lease { resource } => {
+                Reply::Lease(self.lease(resource)?.filter(|lease| lease.until > self.now))
             }
             Request::Status { id } => Reply::Status(self.status(name, id)?),
             Request::Rotations { name } => Reply::Page(self.rotations(name)?),
@@ -190,7 +196,7 @@ impl Core {
                 Reply::Id(self.store.last_id(prefix, name, self.released(name))?)
             }
             Request::Checkpoint => Reply::Checkpoint(self.checkpoint()?),
-            Request::Send { .. } | Request::Cancel(_) => {
+            Request::Send { .. } | Request::Upload { .. } | Request::Cancel(_) => {
                 unreachable!("the session takes these itself")
             }
         };

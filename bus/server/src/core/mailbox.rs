@@ -60,6 +60,10 @@ impl Core {
             if !queue && !self.is_known(to)? {
                 return Err(self.unknown(to, &route.from).into());
             }
+            let finished = self.registry.task_of(to).is_some_and(|task| task.closed);
+            Code::Finished.unless(!finished, || {
+                format!("the task of {to} has finished, so it cannot read mail")
+            })?;
             let revoked = self.registry.key_of(to).is_some_and(|key| self.registry.is_revoked(key));
             Code::Forbidden.unless(!revoked, || {
                 format!("the key of {to} is revoked, so it cannot read mail")
@@ -94,15 +98,7 @@ impl Core {
 
     pub(crate) fn check_disk(&mut self) -> Result<(), Failure> {
         if !self.mailboxes.disk_checked {
-            let disk = rustix::fs::statvfs(&self.config.database);
-            let disk = disk.map_err(|error| Failure::Storage(error.to_string()))?;
-            let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-            Code::Storage.unless(free >= self.config.disk_reserve, || {
-                format!(
-                    "the bus's disk has only {} MiB free, so it takes no new mail; free some",
-                    free >> 20
-                )
-            })?;
+            crate::artifacts::check_disk(&self.config.database, self.config.disk_reserve)?;
             self.mailboxes.disk_checked = true;
         }
         Ok(())

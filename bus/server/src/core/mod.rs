@@ -5,6 +5,8 @@
 
 mod calls;
 mod charter;
+mod doors;
+mod guards;
 mod mailbox;
 mod rate;
 mod reads;
@@ -19,7 +21,7 @@ use std::time::{Duration, Instant};
 
 use hivebus_protocol::mail::Lane;
 use hivebus_protocol::{
-    Body, Checkpoint, Code, Digest, Entry, Origin, Refusal, Registry, Route, SecretKey, Time,
+    Body, Checkpoint, Code, Digest, Entry, Origin, Refusal, Registry, Route, SecretKey, Time, work,
 };
 
 pub(crate) use self::calls::{Call, Op, Replier, Topic};
@@ -158,6 +160,9 @@ impl Core {
         let entry =
             Arc::new(Entry::new(log.hash, log.head + 1, self.now.max(log.at), origin, route, body));
         self.store.append(&entry)?;
+        if work::moves_thread(&entry.route.kind) {
+            self.store.put_thread_end(&entry.route.thread, entry.seq)?;
+        }
         (log.head, log.hash, log.at) = (entry.seq, entry.hash, entry.at);
         log.recent_bytes += weight(&entry);
         log.recent.push_back(entry.clone());

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use hivebus_protocol::frame::{Cursor, Delivery, Page, Read, Reply, State, Status};
 use hivebus_protocol::mail::Lane;
-use hivebus_protocol::{Code, Entry, Refusal, limits};
+use hivebus_protocol::work::Artifact;
+use hivebus_protocol::{Code, Entry, Envelope, Payload, Refusal, limits};
 
 use super::calls::Step;
 use super::{Core, Failure, Mailbox, Topic};
+use crate::artifacts::Artifacts;
 use crate::history::Pager;
 
 impl Core {
@@ -77,12 +79,9 @@ impl Core {
         let Some(recent) = self.log.recent_from(read.after.saturating_add(1)).filter(|_| in_memory)
         else {
             let (history, read) = (self.history.clone(), read.clone());
-            let runtime = self.roster.runtime_of(connection);
-            return Ok(Step::Elsewhere(Box::new(move |replier| {
-                runtime.spawn_blocking(move || {
-                    replier.send(history.read(&read, &scope, head).map(Reply::Page))
-                });
-            })));
+            return Ok(self.elsewhere(connection, move || {
+                history.read(&read, &scope, head).map(Reply::Page)
+            }));
         };
         let mut pager = Pager::new(read.limit);
         let mut wanted = recent.filter(|entry| read.filter.matches(entry) && scope.admits(entry));
@@ -92,6 +91,37 @@ impl Core {
             return Ok(Step::Wait(Topic::Log));
         }
         Ok(Step::Done(Reply::Page(pager.finish(head))))
+    }
+
+    pub(super) fn download(
+        &self,
+        connection: u64,
+        name: &str,
+        seq: u64,
+        offset: u64,
+    ) -> Result<Step, Failure> {
+        let entry = (1..=self.log.head).contains(&seq).then(|| self.entry(seq)).transpose()?;
+        let entry = entry.filter(|entry| {
+            entry.route.kind == Artifact::TYPE && self.registry.scope(name).admits(entry)
+        });
+        let entry = entry.ok_or_else(|| {
+            Code::NotFound.because(format!("entry {seq} is no artifact that {name} may read"))
+        })?;
+        let Artifact { sha256, .. } =
+            Envelope::decode(entry.body.text().unwrap_or_default())?.payload()?;
+        let artifacts = Artifacts::of(&self.config);
+        Ok(self.elsewhere(connection, move || artifacts.read(sha256, offset).map(Reply::Chunk)))
+    }
+
+    fn elsewhere(
+        &self,
+        connection: u64,
+        read: impl FnOnce() -> Result<Reply, Refusal> + Send + 'static,
+    ) -> Step {
+        let runtime = self.roster.runtime_of(connection);
+        Step::Elsewhere(Box::new(move |replier| {
+            _ = runtime.spawn_blocking(|| replier.send(read()))
+        }))
     }
 
     pub(super) fn status(&self, name: &str, id: &str) -> Result<Status, Failure> {
@@ -135,7 +165,7 @@ impl Core {
         Ok(pager.finish(end))
     }
 
-    fn epoch(&self) -> u64 {
+    pub(super) fn epoch(&self) -> u64 {
         self.registry.charter().map_or(0, |charter| charter.bus.epoch)
     }
 }

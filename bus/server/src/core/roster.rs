@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use hivebus_protocol::control::Claim;
-use hivebus_protocol::frame::{Agent, Presence, Reply, Terms, Who};
-use hivebus_protocol::name::{self, BUS};
+use hivebus_protocol::frame::{Agent, Presence, Relay, Reply, Terms, Who};
+use hivebus_protocol::name;
 use hivebus_protocol::registry::Fact;
-use hivebus_protocol::{Code, Json, Payload, PublicKey, Refusal, Registry, Time, Verified, limits};
+use hivebus_protocol::{Code, Json, PublicKey, Refusal, Registry, Time, Verified, limits};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -23,6 +22,10 @@ pub(crate) struct Peer {
     pub(crate) name: String,
     pub(crate) key: PublicKey,
     pub(crate) presence: Presence,
+    pub(crate) door: Door,
+    pub(crate) relay: Option<Relay>,
+    /// Filled in at login.
+    pub(crate) machine: Option<String>,
     /// Where its reads of the older log run.
     pub(crate) runtime: Handle,
     /// Its waiting calls.
@@ -51,10 +54,12 @@ impl Roster {
 
     pub(super) fn standing_before(&self, fact: &Fact, registry: &Registry) -> AtRisk {
         let connections = match fact {
-            Fact::Name(name, _) => self.by_name.get(name).cloned().unwrap_or_default(),
-            Fact::Key(key, _) => {
-                self.peers.iter().filter(|(_, peer)| peer.key == *key).map(|(id, _)| *id).collect()
+            Fact::Name(name, _) if registry.machine_of(name) != Some(name) => {
+                self.by_name.get(name).cloned().unwrap_or_default()
             }
+            Fact::Task(_, task) => self.by_name.get(&task.guest).cloned().unwrap_or_default(),
+            // A machine's or a sponsor's standing is also that of others.
+            Fact::Name(..) | Fact::Key(..) => self.peers.keys().copied().collect(),
             _ => Vec::new(),
         };
         let roles = |id: &u64| {
@@ -73,37 +78,29 @@ impl Core {
     pub(crate) fn log_in(
         &mut self,
         connection: u64,
-        peer: Peer,
-        door: &Door,
+        mut peer: Peer,
         claim: Option<Verified>,
     ) -> Result<(), Failure> {
         // An earlier try may have been admitted by a transaction that then failed.
         self.log_out(connection);
-        Code::Forbidden.unless(peer.name != BUS, || "bus is the bus's own name; choose another")?;
         check_presence(&peer.presence)?;
-        if let Some(claim) = claim.filter(|_| self.registry.key_of(&peer.name).is_none()) {
-            let fits = claim.kind == Claim::TYPE && claim.from == peer.name;
-            Code::Invalid.unless(fits, || "the claim is not for the name of this login")?;
-            self.check_may_claim(&peer.name, door)?;
-            let receipt = self.send(&claim, &Terms::default())?;
+        if let Some(claim) = claim.filter(|_| self.registry.key_of(&peer.name) != Some(peer.key)) {
+            self.check_may_claim(&peer, &claim)?;
+            let receipt = self.send(&claim, &Terms::default(), None)?;
             Code::Replayed
                 .unless(!receipt.duplicate, || "that claim was used before; sign a new one")?;
         }
-        self.registry.check_owner(&peer.name, peer.key)?;
-        self.remember(&peer.name, &peer.presence)?;
+        self.check_admitted(&peer)?;
+        peer.machine = self.machine(&peer);
+        self.remember(&peer, &peer.presence)?;
         self.roster.by_name.entry(peer.name.clone()).or_default().push(connection);
         self.roster.peers.insert(connection, peer);
         Ok(())
     }
 
-    pub(super) fn present(
-        &mut self,
-        connection: u64,
-        name: &str,
-        presence: &Presence,
-    ) -> Result<(), Failure> {
+    pub(super) fn present(&mut self, connection: u64, presence: &Presence) -> Result<(), Failure> {
         check_presence(presence)?;
-        self.remember(name, presence)?;
+        self.remember(&self.roster.peers[&connection], presence)?;
         self.roster
             .peer_mut(connection)
             .into_iter()
@@ -112,13 +109,21 @@ impl Core {
     }
 
     /// Keeps where a name last worked, so that `who` can say so while it is offline.
-    fn remember(&self, name: &str, presence: &Presence) -> Result<(), Failure> {
+    fn remember(
+        &self,
+        Peer { name, machine, .. }: &Peer,
+        presence: &Presence,
+    ) -> Result<(), Failure> {
         let lasting = Presence {
             checkout: presence.checkout.clone(),
             cli: presence.cli.clone(),
             ..Presence::default()
         };
-        if lasting != Presence::default() && self.last_presence(name)? != lasting {
+        // A path on another machine would be mistaken for one here.
+        if machine.is_none()
+            && lasting != Presence::default()
+            && self.last_presence(name)? != lasting
+        {
             self.store.put_note(LAST_SEEN, name, &(self.released(name), lasting))?;
         }
         Ok(())
@@ -145,9 +150,9 @@ impl Core {
     /// Cuts the connections that no longer own their name, or have lost a role.
     pub(super) fn cut_those_who_lost(&mut self, at_risk: AtRisk) {
         for (connection, roles) in at_risk {
-            let Peer { name, key, .. } = &self.roster.peers[&connection];
-            let keeps_roles = roles.iter().all(|role| self.registry.holds(*key, role));
-            if !keeps_roles || self.registry.check_owner(name, *key).is_err() {
+            let peer = &self.roster.peers[&connection];
+            let keeps_roles = roles.iter().all(|role| self.registry.holds(peer.key, role));
+            if !keeps_roles || self.check_admitted(peer).is_err() {
                 self.log_out(connection);
             }
         }
@@ -246,21 +251,16 @@ impl Core {
             key: Some(key),
             online: self.roster.by_name.contains_key(name),
             keyless: false,
+            finished: self.registry.task_of(name).is_some_and(|task| task.closed),
+            machine: self.roster.of(name).find_map(|peer| peer.machine.clone()).or_else(|| {
+                let guest = self.registry.task_of(name).map(|_| name);
+                guest.or(self.registry.machine_of(name)).map(Into::into)
+            }),
             revoked: self.registry.is_revoked(key),
             roles: self.registry.grants(key).map(|grant| grant.role.clone()).collect(),
             handle: self.registry.owner(name).map(|owner| owner.handle.clone()).unwrap_or_default(),
             presence: presence.map_or_else(|| self.last_presence(name), Ok)?,
         })
-    }
-
-    /// A name that a v0 session is using belongs, for now, to that session's token.
-    fn check_may_claim(&self, name: &str, door: &Door) -> Result<(), Failure> {
-        let mut live = self.store.sessions(Sessions::Name(name), self.now)?.into_iter();
-        let same_token =
-            live.all(|session| matches!(door, Door::Token { id, .. } if session.admits(id)));
-        Ok(Code::Forbidden.unless(same_token, || {
-            format!("a v0 session is using the name {name}; connect with its token, or choose another name")
-        })?)
     }
 }
 

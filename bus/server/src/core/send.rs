@@ -13,17 +13,25 @@ use hivebus_protocol::{
 use super::{Core, Failure, Topic};
 
 impl Core {
-    pub(super) fn send(&mut self, envelope: &Verified, terms: &Terms) -> Result<Receipt, Failure> {
+    pub(super) fn send(
+        &mut self,
+        envelope: &Verified,
+        terms: &Terms,
+        machine: Option<String>,
+    ) -> Result<Receipt, Failure> {
         let text = envelope.text();
         if let Some(first) = self.repeat_of(&envelope.message_id, &envelope.from, text.text())? {
             return self.receipt(&first, true);
         }
         let facts = self.registry.judge(envelope, self.log.head + 1)?;
         self.check_pins(terms)?;
+        self.check_guards(envelope, terms)?;
+        let lease = self.lease_after(envelope)?;
         let read =
             (envelope.kind == Read::TYPE).then(|| self.acknowledged(envelope)).transpose()?;
         let expires = envelope.ttl().filter(|_| Lane::of(&envelope.kind).is_some());
-        let route = Route { expires: expires.map(|ttl| self.now + ttl), ..Route::of(envelope) };
+        let route =
+            Route { expires: expires.map(|ttl| self.now + ttl), machine, ..Route::of(envelope) };
         let owed = read.as_ref().is_some_and(|read| !read.is_empty());
         let entry = self.post(
             Origin::Key(envelope.signer()),
@@ -34,6 +42,9 @@ impl Core {
         )?;
         for message in read.unwrap_or_default() {
             self.settle(&message, &envelope.from, State::Read, entry.seq)?;
+        }
+        if let Some(lease) = lease {
+            self.store.put_lease(&lease, self.epoch())?;
         }
         self.establish(facts)?;
         self.receipt(&entry, false)
@@ -101,6 +112,7 @@ impl Core {
             match fact {
                 Fact::Name(name, owner) if owner.key.is_none() => self.return_mail(&name)?,
                 Fact::Name(name, _) => self.waiting.stir(Topic::Arrival(name)),
+                Fact::Task(_, task) if task.closed => self.return_mail(&task.guest)?,
                 Fact::Retention(_) => self.pruning.due = Some(self.now),
                 _ => {}
             }
@@ -116,7 +128,14 @@ impl Core {
         };
         let recipients =
             entry.route.mailboxes.iter().map(recipient).collect::<Result<_, Failure>>()?;
-        Ok(Receipt { id: entry.route.id.clone(), seq: entry.seq, duplicate, recipients })
+        let Route { id, machine, .. } = &entry.route;
+        Ok(Receipt {
+            id: id.clone(),
+            seq: entry.seq,
+            duplicate,
+            recipients,
+            machine: machine.clone(),
+        })
     }
 
     fn check_pins(&self, terms: &Terms) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ mod log;
 mod mail;
 mod open;
 mod side;
+mod work;
 
 use std::cell::Cell;
 

@@ -50,6 +50,19 @@ CREATE TABLE outcomes (
     PRIMARY KEY (seq, proof, recipient)
 ) WITHOUT ROWID;
 
+-- The latest holding of each lease. One from an earlier epoch is void.
+CREATE TABLE leases (
+    resource TEXT PRIMARY KEY,
+    epoch INTEGER NOT NULL,
+    lease TEXT NOT NULL -- JSON
+) WITHOUT ROWID;
+
+-- The last entry that moved each thread on.
+CREATE TABLE threads (
+    thread TEXT PRIMARY KEY,
+    last INTEGER NOT NULL
+) WITHOUT ROWID;
+
 -- Messages that outlived the retention unread, and have been finished with since.
 CREATE TABLE prunable (seq INTEGER PRIMARY KEY);
 

@@ -18,7 +18,7 @@ pub(crate) struct Who {
     /// Only those that are connected
     #[arg(long)]
     online: bool,
-    /// Also the retired: those whose checkout is gone
+    /// Also the retired: those whose checkout is gone, or whose task is over
     #[arg(long, conflicts_with = "online")]
     all: bool,
     #[command(flatten)]
@@ -52,7 +52,8 @@ impl Who {
         let mut agents = self.server.view(self.me.chosen()).await?.who(frame::Who::All).await?;
         let local = self.server.address()?.layout().is_some();
         let retired = |agent: &Agent| {
-            local && agent.presence.checkout.starts_with('/') && is_gone(&agent.presence.checkout)
+            agent.finished
+                || (local && agent.machine.is_none() && is_gone(&agent.presence.checkout))
         };
         agents.retain(|agent| (agent.online || !self.online) && (self.all || !retired(agent)));
         out.show(&json!({ "agents": agents }), || {
@@ -68,7 +69,8 @@ impl Who {
 
 /// A path that is not UTF-8 arrives altered, so it cannot be looked for.
 fn is_gone(checkout: &str) -> bool {
-    !checkout.contains(char::REPLACEMENT_CHARACTER)
+    checkout.starts_with('/')
+        && !checkout.contains(char::REPLACEMENT_CHARACTER)
         && std::path::Path::new(checkout).try_exists().is_ok_and(|there| !there)
 }
 
@@ -95,7 +97,12 @@ fn row(agent: &Agent, retired: bool) -> [String; 8] {
         if agent.keyless { format!("{state} (v0)") } else { state.into() },
         agent.presence.cli.clone(),
         agent.presence.branch.clone(),
-        agent.presence.checkout.clone(),
+        agent
+            .machine
+            .iter()
+            .flat_map(|machine| [machine, ":"])
+            .chain([&*agent.presence.checkout])
+            .collect(),
         handle,
         agent.roles.join(", "),
         agent.key.map(short).unwrap_or_default(),

@@ -1,0 +1,159 @@
+//! What tasks are built from: threads with a guest, leases and artifacts.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Code, Digest, Envelope, Payload, PublicKey, Refusal, Time, limits, mail};
+
+/// Opens the envelope's thread as a task, and admits a guest to the bus until it is closed.
+///
+/// Sponsor and guest may send each other `task.*` and `lease.*` envelopes in that thread. Beyond
+/// that the guest can only talk, as its sponsor can, so no operator is needed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Open {
+    /// A name that was never used, below the sponsor's: `SPONSOR/anything`.
+    pub guest: String,
+    /// The guest's key.
+    pub key: PublicKey,
+}
+
+impl Payload for Open {
+    const TYPE: &'static str = "thread.open";
+}
+
+/// Ends the task in the envelope's thread, and shuts its guest out.
+///
+/// The sponsor, the guest and the operator may send it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Close {}
+
+impl Payload for Close {
+    const TYPE: &'static str = "thread.close";
+}
+
+/// Takes a lease that nobody holds. Its generation is this entry's place in the log.
+///
+/// In a task the resource must be the thread's id. Any other needs a grant to send `lease.*`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Take {
+    /// What is leased.
+    pub resource: String,
+    /// For how long, by the bus's clock.
+    pub seconds: u64,
+}
+
+impl Payload for Take {
+    const TYPE: &'static str = "lease.take";
+}
+
+/// Makes a lease that is still held last this long from now. Zero gives it up.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Renew {
+    /// The lease.
+    #[serde(flatten)]
+    pub lease: Fence,
+    /// For how long, by the bus's clock.
+    pub seconds: u64,
+}
+
+impl Payload for Renew {
+    const TYPE: &'static str = "lease.renew";
+}
+
+/// Names one holding of a lease. An append that carries it is refused once that holding is over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fence {
+    /// What is leased.
+    pub resource: String,
+    /// The entry that took the lease.
+    pub generation: u64,
+}
+
+/// The latest holding of a lease.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Lease {
+    /// Which holding.
+    #[serde(flatten)]
+    pub fence: Fence,
+    /// The holder's name.
+    pub holder: String,
+    /// It is held before this time.
+    pub until: Time,
+}
+
+impl Lease {
+    /// What `envelope`, as entry `seq` at `now`, makes of the `current` lease on its resource.
+    pub fn after(
+        current: Option<&Self>,
+        envelope: &Envelope,
+        seq: u64,
+        now: Time,
+    ) -> Result<Self, Refusal> {
+        let (fence, seconds) = if envelope.kind == Take::TYPE {
+            let Take { resource, seconds } = envelope.payload()?;
+            if let Some(Self { holder, until, .. }) = current.filter(|lease| lease.until > now) {
+                let held = Code::Fenced.because(format!("{holder} holds {resource} until {until}"));
+                return Err(Refusal {
+                    retry_after_ms: Some(until.since(now).as_millis() as u64 + 1),
+                    ..held
+                });
+            }
+            (Fence { resource, generation: seq }, seconds)
+        } else {
+            let Renew { lease, seconds } = envelope.payload()?;
+            lease.check(current, &envelope.from, now)?;
+            (lease, seconds)
+        };
+        Ok(Self { fence, holder: envelope.from.clone(), until: now + Duration::from_secs(seconds) })
+    }
+
+    /// The resource that `envelope` takes or renews, if it does either.
+    pub fn resource_of(envelope: &Envelope) -> Result<Option<String>, Refusal> {
+        let resource = match envelope.kind.as_str() {
+            Take::TYPE => envelope.payload::<Take>()?.resource,
+            Renew::TYPE => envelope.payload::<Renew>()?.lease.resource,
+            _ => return Ok(None),
+        };
+        Code::Invalid.unless((1..=limits::ID_BYTES).contains(&resource.len()), || {
+            format!("a lease's resource takes 1 to {} bytes", limits::ID_BYTES)
+        })?;
+        Ok(Some(resource))
+    }
+}
+
+impl Fence {
+    /// Checks that `name` still holds this generation of the `current` lease.
+    pub fn check(&self, current: Option<&Lease>, name: &str, now: Time) -> Result<(), Refusal> {
+        let held = current
+            .is_some_and(|lease| lease.fence == *self && lease.holder == name && lease.until > now);
+        Code::Fenced.unless(held, || {
+            format!("{name} no longer holds the lease on {}; stop, or take it again", self.resource)
+        })
+    }
+}
+
+/// Records bytes that were uploaded under this envelope's message id.
+///
+/// Whoever may read the envelope may download them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// What to call it.
+    pub name: String,
+    /// The SHA-256 of the bytes.
+    pub sha256: Digest,
+    /// How many there are.
+    pub size_bytes: u64,
+}
+
+impl Payload for Artifact {
+    const TYPE: &'static str = "artifact.stored";
+}
+
+/// Whether entries of this type move their thread on, as a guard on its last entry sees it.
+///
+/// Talk and receipts do not, so that they cost no index and upset no guard.
+pub fn moves_thread(kind: &str) -> bool {
+    !mail::is_talk(kind)
+        && !["mail.", "name.", "room.", "bus."].iter().any(|family| kind.starts_with(family))
+}

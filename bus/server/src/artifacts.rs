@@ -1,0 +1,128 @@
+//! Artifacts: files beside the database, named by their digest. Everything here blocks.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use hivebus_client::files;
+use hivebus_protocol::frame::Chunk;
+use hivebus_protocol::work::Artifact;
+use hivebus_protocol::{Code, Digest, Hasher, Refusal, limits};
+
+use crate::layout::create_private;
+use crate::{Config, Layout};
+
+/// An upload that has been left this long will not be finished.
+const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Artifacts {
+    dir: PathBuf,
+    disk_reserve: u64,
+}
+
+impl Artifacts {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { dir: Layout::of(&config.database).artifacts(), disk_reserve: config.disk_reserve }
+    }
+
+    /// Writes part of what `sender` uploads under `id`. Repeating it changes nothing.
+    pub(crate) fn write(
+        &self,
+        sender: &str,
+        id: &str,
+        offset: u64,
+        Chunk(bytes): &Chunk,
+    ) -> Result<(), Refusal> {
+        Code::Invalid
+            .unless(offset.saturating_add(bytes.len() as u64) <= limits::ARTIFACT_BYTES, || {
+                format!("an artifact can have at most {} bytes", limits::ARTIFACT_BYTES)
+            })?;
+        let path = self.incoming(sender, id);
+        files::make_private_dir(files::parent(&path)).map_err(failed)?;
+        check_disk(&self.dir, self.disk_reserve)?;
+        create_private(&path).map_err(failed)?;
+        File::options()
+            .write(true)
+            .open(path)
+            .and_then(|file| file.write_all_at(bytes, offset))
+            .map_err(failed)
+    }
+
+    /// Checks an upload against what its sender signed, and makes it durable.
+    ///
+    /// Knowing a digest is not enough to claim its bytes. The mark that an upload leaves lets its
+    /// sender, and nobody else, repeat this.
+    pub(crate) fn seal(&self, sender: &str, id: &str, artifact: &Artifact) -> Result<(), Refusal> {
+        let (upload, sealed) = (self.incoming(sender, id), self.path(artifact.sha256));
+        let mark = upload.with_extension(artifact.sha256.to_string());
+        if mark.exists() && sealed.metadata().is_ok_and(|file| file.len() == artifact.size_bytes) {
+            return Ok(());
+        }
+        let missing =
+            |_| Code::NotFound.because(format!("nothing was uploaded under the id {id:?}"));
+        let (mut file, mut hasher) = (File::open(&upload).map_err(missing)?, Hasher::default());
+        let size = io::copy(&mut io::BufReader::with_capacity(1 << 16, &mut file), &mut hasher)
+            .map_err(failed)?;
+        if (hasher.finish(), size) != (artifact.sha256, artifact.size_bytes) {
+            _ = fs::remove_file(upload);
+            return Err(Code::Invalid.because("the upload is not what was signed; upload it again"));
+        }
+        let store = || {
+            file.sync_all()?;
+            create_private(&mark)?;
+            fs::rename(&upload, &sealed)?;
+            [&sealed, &self.dir].into_iter().try_for_each(|path| files::sync_parent(path))
+        };
+        store().map_err(failed)
+    }
+
+    /// The bytes from `offset` on, as many as one frame takes. None means the end.
+    pub(crate) fn read(&self, digest: Digest, offset: u64) -> Result<Chunk, Refusal> {
+        let mut bytes = Vec::with_capacity(limits::CHUNK_BYTES);
+        let mut file = File::open(self.path(digest)).map_err(failed)?;
+        file.seek(SeekFrom::Start(offset)).map_err(failed)?;
+        file.take(limits::CHUNK_BYTES as u64).read_to_end(&mut bytes).map_err(failed)?;
+        Ok(Chunk(bytes))
+    }
+
+    /// Removes abandoned uploads and old marks. What it cannot remove waits for the next start.
+    pub(crate) fn sweep(&self) {
+        for file in self.dir.join("incoming").read_dir().into_iter().flatten().flatten() {
+            let age = file
+                .metadata()
+                .and_then(|file| file.modified())
+                .ok()
+                .and_then(|time| time.elapsed().ok());
+            if age > Some(ABANDONED) {
+                _ = fs::remove_file(file.path());
+            }
+        }
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        self.dir.join(digest.to_string())
+    }
+
+    fn incoming(&self, sender: &str, id: &str) -> PathBuf {
+        self.dir.join("incoming").join(Digest::of(format!("{sender} {id}").as_bytes()).to_string())
+    }
+}
+
+/// Refuses if the disk that holds `path` has less than `reserve` bytes free.
+pub(crate) fn check_disk(path: &Path, reserve: u64) -> Result<(), Refusal> {
+    let disk = rustix::fs::statvfs(path).map_err(|error| failed(error.into()))?;
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
+    Code::Storage.unless(free >= reserve, || {
+        format!(
+            "the bus's disk has only {} MiB free, so it takes no new mail; free some",
+            free >> 20
+        )
+    })
+}
+
+fn failed(error: io::Error) -> Refusal {
+    Code::Storage.because(format!("the bus cannot use its files: {error}; check its disk"))
+}

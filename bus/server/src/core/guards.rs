@@ -1,0 +1,39 @@
+//! The two guards on an append: a lease's generation, and a thread's last entry.
+
+use hivebus_protocol::frame::Terms;
+use hivebus_protocol::work::Lease;
+use hivebus_protocol::{Code, Envelope};
+
+use super::{Core, Failure};
+
+impl Core {
+    pub(super) fn check_guards(&self, envelope: &Envelope, terms: &Terms) -> Result<(), Failure> {
+        if let Some(fence) = &terms.fence {
+            fence.check(self.lease(&fence.resource)?.as_ref(), &envelope.from, self.now)?;
+        }
+        if let Some(expected) = terms.thread_at {
+            let last = self.store.thread_end(&envelope.thread_id)?;
+            Code::Outdated.unless(last == expected, || {
+                format!("the thread has moved on to entry {last}; read it, and decide again")
+            })?;
+        }
+        Ok(())
+    }
+
+    /// The lease that `envelope` would leave, if it takes or renews one.
+    pub(super) fn lease_after(&self, envelope: &Envelope) -> Result<Option<Lease>, Failure> {
+        let Some(resource) = Lease::resource_of(envelope)? else { return Ok(None) };
+        Ok(Some(Lease::after(
+            self.lease(&resource)?.as_ref(),
+            envelope,
+            self.log.head + 1,
+            self.now,
+        )?))
+    }
+
+    /// The latest holding of a lease. A restore, or the release of its holder's name, voids it.
+    pub(super) fn lease(&self, resource: &str) -> Result<Option<Lease>, Failure> {
+        let lease = self.store.lease(resource, self.epoch())?;
+        Ok(lease.filter(|lease| lease.fence.generation > self.released(&lease.holder)))
+    }
+}
