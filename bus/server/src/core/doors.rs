@@ -35,8 +35,8 @@ impl Core {
         }
         // A name that a v0 session is using belongs, for now, to that session's token.
         let mut live = self.store.sessions(Sessions::Name(name), self.now)?.into_iter();
-        let same_token = live
-            .all(|session| matches!(&peer.door, Door::Token { id, .. } if *id == session.token));
+        let same_token =
+            live.all(|session| matches!(&peer.door, Door::Token { id, .. } if session.admits(id)));
         Ok(Code::Forbidden.unless(same_token, || {
             format!("a v0 session is using the name {name}; connect with its token, or choose another name")
         })?)
