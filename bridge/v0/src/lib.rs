@@ -1,6 +1,8 @@
 //! The HTTP protocol of the Go hivebus, which is called v0 here.
 //!
-//! [`HttpDoor`] serves it on a [`Bus`](hivebus_server::Bus), to callers that [`Auth`] lets in.
+//! - [`HttpDoor`] serves it on a [`Bus`](hivebus_server::Bus), to callers that [`Auth`] lets in.
+//! - [`Http`] connects a client to a URL, whichever hivebus is behind it.
+//! - [`take_over`] carries a Go hivebus's database over.
 //!
 //! ```
 //! use hivebus_server::{Bus, Config};
@@ -18,13 +20,17 @@
 //! ```
 
 mod auth;
+mod client;
 mod door;
 mod entry;
+mod import;
 mod reply;
 pub mod wire;
 
 pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
+pub use client::{Http, Settings};
 pub use door::{HttpDoor, Listener, Options, ServeError, Serving};
+pub use import::{ImportError, Imported, take_over};
 
 /// Every mutex here guards a cache or a counter, which is valid between any two statements.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

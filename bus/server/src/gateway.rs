@@ -161,7 +161,8 @@ impl Transaction<'_> {
         Ok(self.0.store.put_session(session)?)
     }
 
-    /// Refuses a name that a key owns, or that a reader could take for one, a handle or a room.
+    /// Refuses a name that a key or an enrolled machine owns, and one that a reader could take
+    /// for such a name, a handle or a room.
     pub fn check_keyless(&self, name: &str) -> Result<(), Refusal> {
         let name = name.trim();
         let reserved = name.starts_with(['@', '#'])
@@ -172,7 +173,9 @@ impl Transaction<'_> {
                  with @ or #; use another name"
             )
         })?;
-        Code::NotOwner.unless(self.0.registry.key_of(name).is_none(), || {
+        let registry = &self.0.registry;
+        let free = registry.key_of(name).is_none() && registry.machine_of(name).is_none();
+        Code::NotOwner.unless(free, || {
             format!("a key owns the name {name}, so it is closed to callers without one; use another name")
         })
     }

@@ -163,7 +163,7 @@ pub(super) fn check_owner(session: &gateway::Session, token: &str) -> Result<(),
 
 /// Whether a key has claimed the session's name since it was registered.
 fn is_shadowed(bus: &Transaction<'_>, session: &gateway::Session) -> bool {
-    bus.registry().key_of(&session.name).is_some()
+    bus.check_keyless(&session.name).is_err()
 }
 
 /// The live sessions under a name. They share its mail, so all must be the token's.

@@ -2,6 +2,14 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod asking;
+mod auth;
+mod go;
+mod guards;
+mod import;
 mod messages;
+mod plain;
+mod serving;
 mod sessions;
+mod stream;
 mod support;

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::http::{HeaderMap, Request};
-use hivebus_client::{Client, Identity, Stream};
+use hivebus_client::{Asked, Client, Identity, Question, Response, Stream, Transport};
 use hivebus_protocol::audit::Report;
-use hivebus_protocol::{Digest, Time};
+use hivebus_protocol::{Digest, Time, Verified};
 use hivebus_server::{Bus, Clock, Config, audit};
-use hivebus_v0::{Auth, HttpDoor, Options, Serving};
+use hivebus_v0::{Auth, Http, HttpDoor, Options, Serving, Settings};
 use http_body_util::BodyExt;
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
@@ -232,4 +232,39 @@ pub async fn until(holds: impl AsyncFn() -> bool) {
         }
     })
     .await;
+}
+
+pub fn settings(tune: impl FnOnce(&mut Settings)) -> Settings {
+    let mut settings = Settings::default();
+    settings.poll_interval = Duration::from_millis(5);
+    tune(&mut settings);
+    settings
+}
+
+pub fn transport(address: SocketAddr, tune: impl FnOnce(&mut Settings)) -> Http {
+    Http::new(&format!("http://{address}"), settings(tune)).unwrap()
+}
+
+pub async fn connect(address: SocketAddr, options: impl Into<hivebus_client::Options>) -> Client {
+    Client::connect(transport(address, |_| {}), options).await.unwrap()
+}
+
+/// Answers as `name` in the background, with each question's own words.
+pub async fn echo(transport: impl Transport, name: &str) -> Client {
+    let mut options = hivebus_client::Options::new(Identity::generate(name));
+    options.presence.answers = vec!["direct".into()];
+    let client = Client::connect(transport, options).await.unwrap();
+    let answerer = client.clone();
+    let respond = async |asked: Asked| Response::answer(&json!({ "answer": asked.query.question }));
+    tokio::spawn(async move { answerer.answer(Duration::from_secs(600), respond).await });
+    client
+}
+
+pub fn direct(to: &str, text: &str) -> Question {
+    Question::new("direct").to([to]).text(text).timeout(Duration::from_secs(30))
+}
+
+/// The words of an answer that [`echo`] gave.
+pub fn words(answer: &Verified) -> String {
+    answer.payload.parse::<Value>().unwrap()["answer"].as_str().unwrap().into()
 }
