@@ -1,0 +1,1 @@
+//! Dispatches tasks to other machines over SSH, and reaches their buses.
