@@ -155,11 +155,10 @@ impl Answerer {
     /// The checkout is observed on both sides of the command, so the card is true of its answer.
     async fn resolve(&self, command: &str, asked: &Asked) -> Result<Card, Response> {
         let Settings { labels, resolver_timeout, .. } = &self.settings;
-        let _turn = self.resolving.try_acquire().map_err(|_| {
-            Response::refusal(
-                "resolver_busy",
-                format!("{} resolvers are running; ask again", resolver::AT_ONCE),
-            )
+        let patience = asked.envelope.ttl().unwrap_or(*resolver_timeout);
+        let turn = tokio::time::timeout(patience, self.resolving.acquire()).await;
+        let _turn = turn.map_err(|_| {
+            Response::refusal("resolver_busy", "too many resolvers are running; ask again")
         })?;
         let (_, before) = self.observe_status().await?;
         let answer = resolver::run(command, &labels.repo, asked, *resolver_timeout).await?;

@@ -16,6 +16,9 @@ use crate::{Client, Error, now};
 /// How long a name may take to appear, since `answer &` and `ask` are often started together.
 const ARRIVAL: Duration = Duration::from_secs(1);
 
+/// How long the bus may take to store a question, however short the wait for its answer.
+const STORING: Duration = Duration::from_secs(5);
+
 /// The shortest life of a question. It lets a zero timeout still send something answerable.
 const SHORTEST_LIFE: Duration = Duration::from_secs(1);
 
@@ -47,6 +50,8 @@ pub enum Policy {
 pub struct Report {
     /// The question as it was signed.
     pub question: Signed,
+    /// False if it was held back, because a recipient lacks the key that answers must be signed by.
+    pub sent: bool,
     /// Everyone who was asked, in the order given.
     pub respondents: Vec<Respondent>,
     /// The answers that are also in the asker's mailbox, as those to a lasting question are.
@@ -184,10 +189,23 @@ impl Client {
     /// If a recipient's key differs from its pin, nothing is sent. Silence, a refusal and an
     /// answer that fails its checks are not errors: the report says which it was.
     pub async fn ask(&self, question: Question) -> Result<Report, Error> {
-        let (signed, receipt, replies) = self.pose(&question).await?;
+        let patience = question.timeout.max(STORING).saturating_add(ARRIVAL);
+        let hung =
+            |_| Error::Unreachable(format!("it did not take the question within {patience:?}"));
+        let (signed, receipt, replies) =
+            match (timeout(patience, self.pose(&question)).await.map_err(hung)?, question.key) {
+                (Err(error), Some(key)) if error.code() == Some(Code::KeyChanged) => {
+                    return self.withheld(&question, key);
+                }
+                (posed, _) => posed?,
+            };
         let deadline = Instant::now().checked_add(question.timeout);
-        let mut report =
-            Report { question: signed, respondents: Vec::new(), in_mailbox: Vec::new() };
+        let mut report = Report {
+            question: signed,
+            sent: true,
+            respondents: Vec::new(),
+            in_mailbox: Vec::new(),
+        };
         let mut awaited = Vec::new();
         for recipient in receipt.recipients {
             let key = match (question.key, recipient.key) {
@@ -216,12 +234,30 @@ impl Client {
         Ok(report)
     }
 
+    fn withheld(&self, question: &Question, key: PublicKey) -> Result<Report, Error> {
+        let respondent = |name: &String| {
+            let detail =
+                format!("the question was not sent: {name} does not have the required key {key}");
+            let outcome = Outcome::Unverified(FailureKind::BadSignature.because(detail));
+            Respondent { name: name.clone(), key: Some(key), online: false, outcome }
+        };
+        Ok(Report {
+            question: question.sign(self.name(), &self.0.link.session().key)?,
+            sent: false,
+            respondents: question.to.iter().map(respondent).collect(),
+            in_mailbox: Vec::new(),
+        })
+    }
+
     /// Sends the question, with the request for its replies in the same write.
     async fn pose(&self, question: &Question) -> Result<(Signed, Receipt, Pending<'_>), Error> {
         let named = !question.to.is_empty() && !question.to.iter().any(|to| to.starts_with('#'));
         Code::Invalid.unless(named, || "a question goes to one or more names, not to a room")?;
-        let mut expect = self.pins_of(if question.key.is_some() { &[] } else { &question.to })?;
-        let (mut followed, mut waited) = (false, false);
+        let mut expect = match question.key {
+            Some(key) => question.to.iter().map(|name| (name.clone(), key)).collect(),
+            None => self.pins_of(&question.to)?,
+        };
+        let mut waited = false;
         loop {
             let session = self.0.link.session();
             let signed = question.sign(self.name(), &session.key)?;
@@ -235,8 +271,8 @@ impl Client {
             };
             match error.code() {
                 Some(_) if self.key() != session.key.public() => {}
-                Some(Code::KeyChanged) if !followed => {
-                    (followed, expect) = (true, self.follow_rotations(expect).await?);
+                Some(Code::KeyChanged) if question.key.is_none() => {
+                    expect = self.follow_rotations(expect, error).await?
                 }
                 Some(Code::UnknownName) if !waited => {
                     waited = true;

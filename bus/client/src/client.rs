@@ -231,12 +231,14 @@ impl Client {
     ) -> Result<Receipt, Error> {
         let names = if Lane::of(&envelope.kind).is_some() { envelope.recipients() } else { &[] };
         terms.expect = self.pins_of(names)?;
-        let mut sent = self.sign_and_send(&envelope, &terms).await;
-        if sent.as_ref().is_err_and(|error| error.code() == Some(Code::KeyChanged)) {
-            terms.expect = self.follow_rotations(terms.expect).await?;
-            sent = self.sign_and_send(&envelope, &terms).await;
-        }
-        let receipt = sent?;
+        let receipt = loop {
+            match self.sign_and_send(&envelope, &terms).await {
+                Err(error) if error.code() == Some(Code::KeyChanged) => {
+                    terms.expect = self.follow_rotations(terms.expect, error).await?
+                }
+                sent => break sent?,
+            }
+        };
         for recipient in
             receipt.recipients.iter().filter(|recipient| names.contains(&recipient.name))
         {
@@ -290,18 +292,21 @@ impl Client {
     }
 
     /// The present keys of these names, if each pinned key handed over to it.
+    ///
+    /// If no pin has moved, sending again would only bring the same `refusal`.
     pub(crate) async fn follow_rotations(
         &self,
         pinned: BTreeMap<String, PublicKey>,
+        refusal: Error,
     ) -> Result<BTreeMap<String, PublicKey>, Error> {
         crate::lock(&self.0.trusted).clear();
-        let names: Vec<_> = pinned.into_keys().collect();
+        let names: Vec<_> = pinned.keys().cloned().collect();
         for name in &names {
             if let Some(key) = self.agent(name).await?.key {
                 self.trust(name, key).await?;
             }
         }
-        self.pins_of(&names)
+        Some(self.pins_of(&names)?).filter(|present| *present != pinned).ok_or(refusal)
     }
 
     pub(crate) async fn start_send(&self, envelope: &Signed, terms: Terms) -> Pending<'_> {

@@ -50,11 +50,16 @@ impl Identity {
 
     /// Reads a key file, making it first if need be. Of many racing callers, all get one key.
     pub fn open_or_create(name: &str, path: &Path) -> Result<Self, Error> {
-        if let Some(identity) = Self::open(path)? {
-            return Ok(identity);
-        }
-        let _writing = files::lock(path).map_err(|error| Error::file(path, error))?;
-        Self::open(path)?.map_or_else(|| Self::generate(name).save_as(path), Ok)
+        let identity = match Self::open(path)? {
+            Some(identity) => identity,
+            None => {
+                let _writing = files::lock(path).map_err(|error| Error::file(path, error))?;
+                Self::open(path)?.map_or_else(|| Self::generate(name).save_as(path), Ok)?
+            }
+        };
+        let misplaced =
+            format!("it holds the key of {:?}, not of {name}; move it away", identity.name);
+        if identity.name == name { Ok(identity) } else { Err(Error::file(path, misplaced)) }
     }
 
     /// Writes the key file, replacing any that is there.
@@ -86,12 +91,13 @@ impl Identity {
         std::iter::once(&self.key).chain(&self.older)
     }
 
-    /// Picks up a rotation that another process made.
-    pub(crate) fn reload(&mut self) -> Result<(), Error> {
+    /// Picks up a rotation that another process made, and says whether there was one.
+    pub(crate) fn reload(&mut self) -> Result<bool, Error> {
+        let before = self.key.public();
         if let Some(stored) = self.file.as_deref().map(Self::open).transpose()?.flatten() {
             *self = stored;
         }
-        Ok(())
+        Ok(self.key.public() != before)
     }
 
     /// Makes `key` the newest, on disk before anything else can learn of it.

@@ -68,6 +68,19 @@ impl Layout {
             return Err("it has several hard links, so two buses could share it; copy it")
                 .at(database);
         }
+        self.take_lock()
+    }
+
+    /// Fails with [`Error::InUse`] if a bus has the database.
+    pub fn check_unused(&self) -> Result<(), Error> {
+        match self.database.canonicalize().is_ok_and(|real| beside(&real, "-lock").exists()) {
+            true => self.take_lock().map(drop),
+            false => Ok(()),
+        }
+    }
+
+    fn take_lock(&self) -> Result<File, Error> {
+        let database = &self.database;
         let path = beside(&database.canonicalize().at(database)?, "-lock");
         let mut lock = private().write(true).open(&path).at(&path)?;
         match lock.try_lock() {

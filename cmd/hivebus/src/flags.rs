@@ -72,9 +72,9 @@ pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
 }
 
-/// Whether `file` can be read or written without waiting.
-pub(crate) fn is_ready(file: impl std::os::fd::AsFd, to: PollFlags) -> bool {
-    poll(&mut [PollFd::new(&file, to)], Some(&Timespec::default())) == Ok(1)
+/// Whether `file` can be read or written within `patience`.
+pub(crate) fn is_ready(file: impl std::os::fd::AsFd, to: PollFlags, patience: Duration) -> bool {
+    poll(&mut [PollFd::new(&file, to)], Timespec::try_from(patience).ok().as_ref()) == Ok(1)
 }
 
 const DURATION_HINT: &str = "write a duration such as 500ms, 1.5s, 1h30m or 7d";

@@ -21,6 +21,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 struct Driver {
     orders: UnboundedReceiver<Order>,
     calls: BTreeMap<u64, Unanswered>,
+    /// How many of them do not wait, so that silence from the bus means trouble.
+    prompt_calls: usize,
     unsent: Vec<u8>,
 }
 
@@ -31,7 +33,7 @@ pub(super) async fn run(
     mut connection: Connection,
     orders: UnboundedReceiver<Order>,
 ) {
-    let mut driver = Driver { orders, calls: BTreeMap::new(), unsent: Vec::new() };
+    let mut driver = Driver { orders, calls: BTreeMap::new(), prompt_calls: 0, unsent: Vec::new() };
     let fatal = loop {
         match driver.exchange(connection).await {
             Ok(()) => return,
@@ -64,9 +66,11 @@ impl Driver {
     ) -> io::Result<()> {
         self.unsent = self.calls.values().flat_map(|call| &call.frame).copied().collect();
         let mut flushed = true;
+        let mut heard = Instant::now();
+        let mut watchdog = std::pin::pin!(tokio::time::sleep(PATIENCE));
         loop {
             // Reading goes on during a write, or two full buffers would wait for each other.
-            let unsent = &self.unsent;
+            let (unsent, watching) = (&self.unsent, self.prompt_calls > 0);
             let writing = async {
                 match unsent.is_empty() {
                     true => writer.flush().await.map(|()| 0),
@@ -84,9 +88,19 @@ impl Driver {
                 }
                 response = reader.next() => {
                     let Response(id, reply) = response?;
-                    if let Some(call) = self.calls.remove(&id) {
+                    heard = Instant::now();
+                    if let Some(call) = self.remove(id) {
                         _ = call.reply.send(Ok(reply));
                     }
+                }
+                // A hung bus, or a link that broke without a word, looks like this.
+                () = &mut watchdog, if watching => {
+                    let oldest = self.calls.values().filter_map(|call| call.stranded).min();
+                    let due = oldest.unwrap_or(heard).max(heard) + PATIENCE;
+                    if due <= Instant::now() {
+                        return Err(io::ErrorKind::TimedOut.into());
+                    }
+                    watchdog.as_mut().reset(due);
                 }
             }
         }
@@ -121,6 +135,7 @@ impl Driver {
                     *lock(&shared.session) = session.into();
                     return Ok(Some(connection));
                 }
+                Err(error) if error.code() == Some(Code::NotOwner) && identity.reload()? => {}
                 Err(error) if passing(&error) => self.give_up_on_stranded(&error),
                 Err(error) => return Err(error),
             }
@@ -132,19 +147,27 @@ impl Driver {
             call.stranded.is_some_and(|at| at.elapsed() > PATIENCE)
         };
         for (_, call) in self.calls.extract_if(.., overdue) {
+            self.prompt_calls -= 1;
             _ = call.reply.send(Err(error.clone()));
         }
         self.unsent.clear();
+    }
+
+    fn remove(&mut self, id: u64) -> Option<Unanswered> {
+        self.calls
+            .remove(&id)
+            .inspect(|call| self.prompt_calls -= usize::from(call.stranded.is_some()))
     }
 
     fn take(&mut self, order: Order) {
         match order {
             Order::Call(id, call) => {
                 self.unsent.extend(&call.frame);
+                self.prompt_calls += usize::from(call.stranded.is_some());
                 self.calls.insert(id, call);
             }
             Order::Cancel(id) => {
-                if self.calls.remove(&id).is_some_and(|call| call.stranded.is_none()) {
+                if self.remove(id).is_some_and(|call| call.stranded.is_none()) {
                     wire::encode(&Call(0, Request::Cancel(id)), &mut self.unsent);
                 }
             }

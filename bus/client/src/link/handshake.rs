@@ -49,7 +49,7 @@ impl Dialer {
     /// A bus that goes away in mid-handshake, as in a takeover, is given a few more tries.
     pub(super) async fn first(
         &self,
-        identity: &Identity,
+        identity: &mut Identity,
         presence: &Presence,
     ) -> Result<(Connection, Session), Error> {
         let mut tries = 0;
@@ -62,6 +62,8 @@ impl Dialer {
                 {
                     tries += 1;
                 }
+                // Another process may have rotated the key since its file was read.
+                Err(error) if error.code() == Some(Code::NotOwner) && identity.reload()? => {}
                 outcome => return outcome,
             }
         }

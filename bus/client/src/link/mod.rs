@@ -68,12 +68,12 @@ pub(crate) struct Pending<'a> {
 impl Link {
     pub(crate) async fn open(
         transport: Box<dyn Transport>,
-        identity: Identity,
+        mut identity: Identity,
         presence: Presence,
         ticket: Option<SecretKey>,
     ) -> Result<Self, Error> {
         let dialer = Dialer { transport, ticket };
-        let (connection, session) = dialer.first(&identity, &presence).await?;
+        let (connection, session) = dialer.first(&mut identity, &presence).await?;
         let shared = Shared {
             identity: Mutex::new(identity),
             presence: Mutex::new(presence),

@@ -110,7 +110,8 @@ impl Expectation {
             }
         };
         WeakBinding.unless(binding >= self.minimum, || {
-            format!("the answer is bound as {binding}, and {} is required", self.minimum)
+            let cause = if self.path.is_none() { "; name the checkout with --repo" } else { "" };
+            format!("the answer is bound as {binding}, and {} is required{cause}", self.minimum)
         })?;
         // Only a machine's own clock can date its answers. Others are fresh by arriving in time.
         if binding >= Binding::GitDirPath {

@@ -92,6 +92,7 @@ impl Core {
         }
         self.check_admitted(&peer)?;
         peer.machine = self.machine(&peer);
+        self.check_sole_checkout(connection, &peer.name, &peer.presence)?;
         self.remember(&peer, &peer.presence)?;
         self.roster.by_name.entry(peer.name.clone()).or_default().push(connection);
         self.roster.peers.insert(connection, peer);
@@ -100,12 +101,41 @@ impl Core {
 
     pub(super) fn present(&mut self, connection: u64, presence: &Presence) -> Result<(), Failure> {
         check_presence(presence)?;
-        self.remember(&self.roster.peers[&connection], presence)?;
+        let peer = &self.roster.peers[&connection];
+        self.check_sole_checkout(connection, &peer.name, presence)?;
+        self.remember(peer, presence)?;
         self.roster
             .peer_mut(connection)
             .into_iter()
             .for_each(|peer| peer.presence = presence.clone());
         Ok(())
+    }
+
+    /// Two checkouts under one name would race to answer, and the verdict would be chance.
+    fn check_sole_checkout(
+        &self,
+        connection: u64,
+        name: &str,
+        presence: &Presence,
+    ) -> Result<(), Refusal> {
+        let answering =
+            |presence: &Presence| !presence.answers.is_empty() && !presence.checkout.is_empty();
+        let others = self
+            .roster
+            .by_name
+            .get(name)
+            .into_iter()
+            .flatten()
+            .filter(|other| **other != connection);
+        let mut others = others.map(|other| &self.roster.peers[other].presence);
+        let rival = others.find(|other| {
+            answering(presence) && answering(other) && other.checkout != presence.checkout
+        });
+        rival.map_or(Ok(()), |Presence { checkout, .. }| {
+            Err(Code::Conflict.because(format!(
+                "{name} already answers for {checkout}; choose another name with --agent"
+            )))
+        })
     }
 
     /// Keeps where a name last worked, so that `who` can say so while it is offline.

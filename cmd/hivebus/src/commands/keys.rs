@@ -139,6 +139,9 @@ impl Pin {
             }
             Self::Add { name, key, file } => {
                 let key = public_key(&key)?;
+                if !name.starts_with("@operator:") {
+                    hivebus_protocol::name::check("name", &name)?;
+                }
                 if let Some(other) = file.pins()?.add(&name, key)?.filter(|pinned| *pinned != key) {
                     bail!(
                         "{name} is pinned to another key, {}; run `hivebus pin forget {name}` first",

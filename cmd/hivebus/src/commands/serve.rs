@@ -117,6 +117,11 @@ impl Stop {
         let running = std::os::unix::net::UnixStream::connect(layout.socket()).is_ok();
         if running {
             on_demand::stop(&layout).await?;
+        } else if let Err(Error::InUse { process, .. }) = layout.check_unused() {
+            anyhow::bail!(
+                "a bus has the database, but not the socket {}; run `kill {process}`",
+                layout.socket().display()
+            );
         }
         let (status, text) = if running {
             ("stopped", "The bus has stopped.")

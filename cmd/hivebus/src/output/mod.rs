@@ -127,7 +127,7 @@ pub(crate) fn log_to_stderr() {
         fn write(&mut self, line: &[u8]) -> io::Result<usize> {
             let text = one_line(String::from_utf8_lossy(line).trim_end()) + "\n";
             // A stderr that is closed, or that nobody reads, must not stop an answerer or the bus.
-            if is_ready(io::stderr(), PollFlags::OUT) {
+            if is_ready(io::stderr(), PollFlags::OUT, Duration::ZERO) {
                 _ = io::stderr().write_all(text.as_bytes());
             }
             Ok(line.len())

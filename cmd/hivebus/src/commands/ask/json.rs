@@ -66,7 +66,9 @@ struct Overlap<'a> {
 impl<'a> Report<'a> {
     pub(super) fn of(exchange: &'a Exchange) -> Self {
         let Exchange { question, asker, respondents, policy, .. } = exchange;
-        let results = respondents.iter().map(|respondent| One::of(respondent, question.as_ref()));
+        let results = respondents
+            .iter()
+            .map(|respondent| One::of(respondent, question.as_ref().filter(|_| exchange.sent)));
         let (mut results, answers) = (results.collect::<Vec<_>>(), exchange.answers().count());
         let Some(policy) = *policy else {
             return Self::One(

@@ -3,15 +3,20 @@
 mod json;
 mod text;
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use hivebus_client::{Client, Error, Home, Policy, Question, Respondent, files};
-use hivebus_protocol::ask::{self, Binding, Expectation, FailureKind, Outcome as Heard, Remote};
+use hivebus_protocol::ask::{
+    self, Binding, Card, Expectation, FailureKind, Outcome as Heard, Remote,
+};
 use hivebus_protocol::frame::Who;
 use hivebus_protocol::{Json, PublicKey, Signed};
+use rustix::event::PollFlags;
 
 use super::keys::{PinFile, public_key};
 use super::who::Recipients;
@@ -88,6 +93,7 @@ enum Collect {
 struct Exchange {
     /// `None` if there was nobody to ask.
     question: Option<Signed>,
+    sent: bool,
     asker: PublicKey,
     respondents: Vec<Respondent>,
     /// `None` if exactly one agent was named.
@@ -128,6 +134,7 @@ impl Ask {
         let policy = self.policy(names.len() + suspects.len())?;
         let mut exchange = Exchange {
             question: None,
+            sent: false,
             asker: client.key(),
             respondents: suspects,
             in_mailbox: Vec::new(),
@@ -136,6 +143,7 @@ impl Ask {
         if !names.is_empty() {
             let report = client.ask(question.to(names).collect(policy)).await?;
             (exchange.question, exchange.in_mailbox) = (Some(report.question), report.in_mailbox);
+            exchange.sent = report.sent;
             exchange.respondents.splice(..0, report.respondents);
         }
         Ok(exchange)
@@ -148,6 +156,15 @@ impl Ask {
             kind != ask::FILE_PROVENANCE || self.path.is_some(),
             "file_provenance needs --path FILE"
         );
+        ensure!(
+            kind == ask::FILE_PROVENANCE || self.path.is_none(),
+            "--path goes with --type file_provenance"
+        );
+        ensure!(
+            kind == ask::CHANGED_FILES || self.base.is_none(),
+            "--base goes with --type changed_files"
+        );
+
         let mut question = Question::new(kind).timeout(self.timeout);
         if kind == ask::DIRECT {
             question = question.lasting();
@@ -174,18 +191,21 @@ impl Ask {
         }))
     }
 
-    /// A built-in question needs no words, so it does not wait on a stdin that may never close.
+    /// Only a direct question needs words, so no other waits for ever on a stdin that stays open.
     fn worded(&self, question: Question, kind: &str) -> anyhow::Result<Question> {
-        let required = kind == ask::DIRECT || !self.question.is_empty();
-        if required {
+        if kind == ask::DIRECT || !self.question.is_empty() {
             return Ok(question.text(flags::words_or_stdin(&self.question, "question")?));
         }
-        let expected = self.server.is_v0_script() || !ask::BUILT_IN.contains(&kind);
-        let piped = !std::io::IsTerminal::is_terminal(&std::io::stdin());
-        let words = (piped
-            && (expected || flags::is_ready(std::io::stdin(), rustix::event::PollFlags::IN)))
-        .then(|| flags::stdin("question"))
-        .transpose()?;
+        let (stdin, built_in) = (std::io::stdin(), ask::BUILT_IN.contains(&kind));
+        let patience =
+            if built_in && !self.server.is_v0_script() { Duration::ZERO } else { self.timeout };
+        let piped = !stdin.is_terminal();
+        let ready = piped && flags::is_ready(stdin, PollFlags::IN, patience);
+        ensure!(
+            ready || !piped || built_in,
+            "nothing came on stdin; give the question as an argument, or add </dev/null"
+        );
+        let words = ready.then(|| flags::stdin("question")).transpose()?;
         Ok(question.text(words.filter(|words| !words.is_empty()).unwrap_or_else(|| kind.into())))
     }
 
@@ -255,32 +275,46 @@ impl Exchange {
         })
     }
 
-    /// The files that more than one agent has changed. Agents with different remotes share none.
+    /// The files that agents on one repository are both changing, and who they are.
     fn overlaps(&self) -> Vec<(&str, Vec<&str>)> {
-        let mut files = std::collections::BTreeMap::<_, Vec<(&str, Option<Remote>)>>::new();
-        for (name, card) in self.answers().filter_map(|(name, answer)| Some((name, answer.card()?)))
-        {
-            let remote = Remote::parse(&card.remote);
+        let cards: Vec<_> =
+            self.answers().filter_map(|(name, answer)| Some((name, answer.card()?))).collect();
+        let related: Vec<Vec<_>> = cards
+            .iter()
+            .map(|(_, a)| cards.iter().map(|(_, b)| same_repository(a, b)).collect())
+            .collect();
+        let mut files = BTreeMap::<&str, BTreeSet<usize>>::new();
+        for (agent, (_, card)) in cards.iter().enumerate() {
             for path in card
                 .changed_files
                 .iter()
                 .flat_map(|changed| changed.uncommitted.iter().chain(&changed.ahead))
             {
-                let agents = files.entry(path.as_str()).or_default();
-                if agents.last().is_none_or(|(last, _)| *last != name) {
-                    agents.push((name, remote.clone()));
-                }
+                files.entry(path).or_default().insert(agent);
             }
         }
-        let related = |a: &Option<Remote>, b: &Option<Remote>| a.is_none() || b.is_none() || a == b;
         let sharing = files.into_iter().map(|(path, agents)| {
-            let shares = |(name, remote): &&(&str, _)| {
-                agents.iter().any(|(other, theirs)| other != name && related(remote, theirs))
+            let shares = |agent: &&usize| {
+                agents.iter().any(|other| other != *agent && related[**agent][*other])
             };
-            (path, agents.iter().filter(shares).map(|(name, _)| *name).collect::<Vec<_>>())
+            (path, agents.iter().filter(shares).map(|agent| cards[*agent].0).collect::<Vec<_>>())
         });
         sharing.filter(|(_, agents)| !agents.is_empty()).collect()
     }
+}
+
+/// Worktrees share a git folder, and clones a remote or a commit.
+fn same_repository(a: &Card, b: &Card) -> bool {
+    let homes = |card: &Card| {
+        let git_dir = match card.worktree_role.as_str() {
+            "linked_worktree" => card.absolute_git_dir.rsplitn(3, '/').last().unwrap_or_default(),
+            _ => &card.absolute_git_dir,
+        };
+        [git_dir, &card.remote].map(Remote::parse).into_iter().flatten().collect::<Vec<_>>()
+    };
+    let base = |card: &Card| Some(card.changed_files.as_ref()?.base.as_ref()?.merge_base.clone());
+    let theirs = homes(b);
+    homes(a).iter().any(|home| theirs.contains(home)) || (base(a).is_some() && base(a) == base(b))
 }
 
 fn binding(text: &str) -> anyhow::Result<Binding> {

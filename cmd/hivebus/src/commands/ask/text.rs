@@ -36,7 +36,7 @@ fn one(respondent: &Respondent, timeout: Duration) -> String {
             format!("{name} is online, but gave no answer within {timeout:?}.")
         }
         Outcome::Silent => {
-            format!("{name} is offline. Start `hivebus answer --agent {name}` in its checkout.")
+            format!("{name} is offline. `hivebus who` shows who is answering.")
         }
     }
 }
