@@ -1,0 +1,56 @@
+//! The groups of rows. Each sets up what it needs, so it can run alone.
+
+mod ask;
+mod files;
+mod fleet;
+mod http;
+mod idle;
+mod library;
+pub(crate) mod say;
+mod scale;
+mod throughput;
+
+use anyhow::Result;
+
+use crate::Bench;
+use crate::table::Row;
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub(crate) enum Group {
+    /// repo_status beside git status
+    Ask,
+    /// changed_files and file_provenance beside git
+    Files,
+    /// ask --all beside a loop of git status
+    Fleet,
+    /// say to listen beside hcom
+    Say,
+    /// The library's question and answer beside Redis Streams
+    Library,
+    /// Many senders, and peak memory, beside NATS JetStream
+    Throughput,
+    /// Commands on a large, crowded bus beside an empty one
+    Scale,
+    /// What a resting bus and its answerers use
+    Idle,
+    /// The HTTP routes
+    Http,
+}
+
+impl Group {
+    pub(crate) fn run(self, bench: &Bench) -> Result<Vec<Row>> {
+        // Deleting the last group's files leaves work for the disk.
+        bench.flush()?;
+        match self {
+            Self::Ask => ask::run(bench),
+            Self::Files => files::run(bench),
+            Self::Fleet => fleet::run(bench),
+            Self::Say => say::run(bench),
+            Self::Library => library::run(bench),
+            Self::Throughput => throughput::run(bench),
+            Self::Scale => scale::run(bench),
+            Self::Idle => idle::run(bench),
+            Self::Http => http::run(bench),
+        }
+    }
+}
