@@ -1,0 +1,14 @@
+//! The bus and its client together, with a clock, limits and streams that the tests control.
+#![allow(clippy::unwrap_used)]
+
+mod asking;
+mod authority;
+mod delivery;
+mod frames;
+mod history;
+mod limits;
+mod mail;
+mod retention;
+mod rig;
+mod runner;
+mod streams;
