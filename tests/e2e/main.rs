@@ -3,4 +3,9 @@
 
 mod asking;
 mod boardroom;
+mod dispatch;
+mod http;
+mod live;
+mod machines;
+mod setup;
 mod world;

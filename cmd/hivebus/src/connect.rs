@@ -41,6 +41,8 @@ pub(crate) enum Address {
     /// The home's own bus, which a client may start.
     Home(Home),
     Socket(PathBuf),
+    /// A bus whose files are out of reach.
+    Remote(Arc<dyn Transport>),
 }
 
 impl Server {
@@ -54,6 +56,9 @@ impl Server {
         Ok(match path {
             _ if server.is_empty() => Address::Home(Home::from_env()?),
             Some(path) => Address::Socket(path.into()),
+            None if server.starts_with("ssh://") => {
+                Address::Remote(crate::commands::dispatch::transport(server)?)
+            }
             None if !server.contains(':') || Path::new(server).is_absolute() => {
                 Address::Socket(server.into())
             }
@@ -158,8 +163,17 @@ impl Database {
 }
 
 impl Address {
-    fn transport(&self) -> Arc<dyn Transport> {
+    /// As [`transport`](Self::transport), but it never starts a bus.
+    pub(crate) fn running(&self) -> Arc<dyn Transport> {
         match self {
+            Self::Home(home) => Arc::new(UnixSocket(home.socket())),
+            _ => self.transport(),
+        }
+    }
+
+    pub(crate) fn transport(&self) -> Arc<dyn Transport> {
+        match self {
+            Self::Remote(transport) => transport.clone(),
             Self::Home(home) => Arc::new(OnDemand(home.clone())),
             Self::Socket(path) => Arc::new(UnixSocket(path.clone())),
         }
@@ -170,6 +184,7 @@ impl Address {
         match self {
             Self::Home(home) => Some(Layout::of(home.database())),
             Self::Socket(path) => Some(Layout::of(path.with_extension("db"))),
+            Self::Remote(_) => None,
         }
     }
 }

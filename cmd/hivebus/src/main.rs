@@ -29,9 +29,11 @@ struct Cli {
 /// How a command ended, unless it failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
-    Success = 0,
+    Success,
     /// Something did not verify.
-    Unverified = 3,
+    Unverified,
+    /// The status of a command that was run for the user.
+    Status(u8),
 }
 
 impl Exit {
@@ -55,7 +57,9 @@ fn main() -> ExitCode {
         }
     };
     match outcome {
-        Ok(exit) => ExitCode::from(exit as u8),
+        Ok(Exit::Success) => ExitCode::SUCCESS,
+        Ok(Exit::Unverified) => ExitCode::from(3),
+        Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
             let unread = error
                 .downcast_ref::<io::Error>()

@@ -4,14 +4,18 @@ mod answer;
 mod ask;
 mod audit;
 mod demo;
+pub(crate) mod dispatch;
 mod inbox;
 mod keys;
+mod live;
 mod log;
+pub(crate) mod machines;
 mod orders;
 mod recovery;
 mod rooms;
 mod say;
 mod serve;
+mod setup;
 mod version;
 mod who;
 
@@ -68,6 +72,23 @@ pub(crate) enum Command {
     /// Replace a lost operator key
     #[command(subcommand)]
     Operator(recovery::Operator),
+    /// Connect Claude Code, Codex and Gemini CLI to the bus
+    Init(setup::Init),
+    /// Check the set-up, and say how to fix each fault
+    Doctor(setup::Doctor),
+    /// Serve a coding agent's tools over stdio
+    Mcp(live::Mcp),
+    /// Report a coding agent's state, and announce its mail
+    Hook(live::Hook),
+    /// Run a command on other machines, and get signed reports
+    Dispatch(Box<dispatch::Dispatch>),
+    /// The far end of dispatch and of ssh://
+    #[command(hide = true)]
+    Remote(dispatch::Remote),
+    /// Let another machine join this bus, once
+    Invite(machines::Invite),
+    /// Make another machine's bus the default here
+    Join(machines::Join),
     /// Run the bus in the foreground
     Serve(serve::Serve),
     /// Stop the bus
@@ -111,6 +132,14 @@ impl Command {
             Self::Order(command) => command.run(out).await,
             Self::Retention(command) => command.run(out).await,
             Self::Operator(command) => command.run(out),
+            Self::Init(command) => command.run(out).await,
+            Self::Doctor(command) => command.run(out).await,
+            Self::Mcp(command) => command.run(out).await,
+            Self::Hook(command) => command.run(out).await,
+            Self::Dispatch(command) => command.run(out).await,
+            Self::Remote(command) => command.run(out).await,
+            Self::Invite(command) => command.run(out).await,
+            Self::Join(command) => command.run(out).await,
             Self::Serve(command) => command.run().await,
             Self::Stop(command) => command.run(out).await,
             Self::Backup(command) => command.run(out).await,

@@ -1,0 +1,1 @@
+//! Puts a running coding agent on the bus.

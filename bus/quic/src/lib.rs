@@ -1,0 +1,1 @@
+//! Key-pinned QUIC streams to a bus.

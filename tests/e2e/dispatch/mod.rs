@@ -1,0 +1,1 @@
+//! Dispatch and `ssh://`, against a real sshd.

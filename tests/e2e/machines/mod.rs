@@ -1,0 +1,1 @@
+//! The QUIC door, `invite` and `join`.
