@@ -6,7 +6,7 @@ use hivebus_protocol::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{Addressing, Message};
+use crate::wire::{Addressing, Message, stream_session};
 
 /// What a v0 message has that an entry lacks. It is kept in the route.
 #[derive(Default, Serialize, Deserialize)]
@@ -49,7 +49,6 @@ impl Message {
     ///
     /// Signed mail gives its text, and every other envelope itself.
     pub fn of(entry: &Entry, recipient: &str) -> Self {
-        let Note { sender_session_id, addressing, created_at, .. } = Note::of(entry);
         let text = entry.body.text().unwrap_or_default();
         let words = match &entry.body {
             Body::Envelope(_) if entry.route.kind == <mail::Message as Payload>::TYPE => {
@@ -57,13 +56,20 @@ impl Message {
             }
             _ => None,
         };
+        let body = words.map_or_else(|| text.into(), |words| words.text);
+        Self { body, ..Self::heading(entry, recipient) }
+    }
+
+    /// The same, without its body.
+    pub fn heading(entry: &Entry, recipient: &str) -> Self {
+        let Note { sender_session_id, addressing, created_at, .. } = Note::of(entry);
         Self {
             message_id: entry.route.id.clone(),
             sender_session_id,
             sender_participant_id: entry.route.from.clone(),
             target_participant_id: recipient.into(),
             addressing,
-            body: words.map_or_else(|| text.into(), |words| words.text),
+
             created_at: created_at.unwrap_or(entry.at),
             expires_at: entry.route.expires.unwrap_or(Time::MAX),
             ..Self::default()
@@ -82,11 +88,6 @@ impl Message {
             ..Route::default()
         }
     }
-}
-
-/// The id under which v0 callers see the connections of a name that a key owns.
-pub(crate) fn stream_session(name: &str) -> String {
-    format!("stream:{name}")
 }
 
 /// The envelope in a body, if there is one whose ids the log can hold.

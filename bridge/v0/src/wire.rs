@@ -341,3 +341,8 @@ pub(crate) fn usable_key(name: &str, key: &str) -> Option<hivebus_protocol::Publ
     let key: hivebus_protocol::PublicKey = key.parse().ok()?;
     (key.verifier().is_ok() && !name.contains(char::is_whitespace)).then_some(key)
 }
+
+/// The id under which v0 callers see the connections of a name that a key owns.
+pub fn stream_session(name: &str) -> String {
+    format!("stream:{name}")
+}

@@ -5,28 +5,33 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use hivebus_client::{Client, Home, Identity, Options, Transport, UnixSocket};
+use hivebus_client::{Client, Home, Identity, Options, Pins, Transport, UnixSocket};
 use hivebus_protocol::Code;
 use hivebus_server::Layout;
+use hivebus_v0::Http;
 
+use crate::commands::dispatch;
 use crate::flags::trimmed;
 use crate::on_demand::OnDemand;
+use crate::session::{Session, SessionFlags};
 use crate::whoami;
 
 #[derive(Args, Debug)]
 pub(crate) struct Server {
-    /// The bus: a socket's path, or http://HOST:PORT [default: the local bus, started if need be]
+    /// The bus: a socket's path, or an http, ssh or quic URL [default: the local bus, started if need be]
     #[arg(long, env = "HIVEBUS_SERVER", hide_env_values = true, value_parser = trimmed, display_order = 800)]
     server: Option<String>,
+    #[command(flatten)]
+    pub(crate) session: SessionFlags,
 }
 
 #[derive(Args, Debug)]
 pub(crate) struct Operator {
-    #[command(flatten)]
-    server: Server,
     /// The operator's key file [default: beside the bus's socket]
     #[arg(long, value_name = "FILE", display_order = 801)]
     operator_key: Option<PathBuf>,
+    #[command(flatten)]
+    server: Server,
 }
 
 #[derive(Args, Debug)]
@@ -41,7 +46,8 @@ pub(crate) enum Address {
     /// The home's own bus, which a client may start.
     Home(Home),
     Socket(PathBuf),
-    /// A bus whose files are out of reach.
+    Http(Http),
+    /// Any other bus whose files are out of reach.
     Remote(Arc<dyn Transport>),
 }
 
@@ -51,32 +57,80 @@ impl Server {
     }
 
     pub(crate) fn address(&self) -> anyhow::Result<Address> {
+        self.address_for(None)
+    }
+
+    fn address_for(&self, client: Option<&Options>) -> anyhow::Result<Address> {
+        if let Some(url) = self.http_url() {
+            return Ok(Address::Http(Http::new(url, self.session.settings(client)?)?));
+        }
         let server = self.server.as_deref().unwrap_or_default();
         let path = server.strip_prefix("unix://").or_else(|| server.strip_prefix("unix:"));
         Ok(match path {
             _ if server.is_empty() => Address::Home(Home::from_env()?),
             Some(path) => Address::Socket(path.into()),
-            None if server.starts_with("ssh://") => {
-                Address::Remote(crate::commands::dispatch::transport(server)?)
-            }
+            None if server.starts_with("ssh://") => Address::Remote(dispatch::transport(server)?),
             None if !server.contains(':') || Path::new(server).is_absolute() => {
                 Address::Socket(server.into())
             }
-            None => bail!("server URL must use http or https, or be a socket's path: {server}"),
+            None => bail!(
+                "server URL must use http or https, ssh or quic, or be a socket's path: {server}"
+            ),
         })
     }
 
+    fn http_url(&self) -> Option<&str> {
+        let server = self.server.as_deref()?;
+        let (scheme, _) = server.split_once("://")?;
+        ["http", "https"].contains(&&*scheme.to_ascii_lowercase()).then_some(server)
+    }
+
+    /// Whether the command was written for the Go hivebus, whose habits then apply.
     pub(crate) fn is_v0_script(&self) -> bool {
-        false
+        self.session.id().is_some()
     }
-    pub(crate) fn session_id(&self, name: &str) -> String {
-        name.into()
-    }
+
+    /// Connects to read the mail of `name`, or else of the session, or else one's own.
     pub(crate) async fn connect_reader(
         &self,
         name: Option<String>,
-    ) -> anyhow::Result<(Client, serde_json::Value)> {
-        Ok((self.connect(&name.unwrap_or_else(whoami::default_name)).await?, no_session()))
+    ) -> anyhow::Result<(Client, Session)> {
+        if name.is_none() && self.is_v0_script() {
+            return self.resume(Home::from_env()?.pins()).await;
+        }
+        let options = Home::from_env()?.options(&name.unwrap_or_else(whoami::default_name))?;
+        let address = self.address_for(Some(&options))?;
+        let client = address.connect(options).await?;
+        let kept = if let Address::Http(http) = address { http.session().await? } else { None };
+        let session = kept.map_or_else(|| self.session.implied(client.name()), |s| Ok(s.into()))?;
+        Ok((client, session))
+    }
+
+    /// Connects to ask, as `name`, or else as the session's name, or else under one's own.
+    pub(crate) async fn connect_asker(
+        &self,
+        name: Option<String>,
+        pins: Pins,
+    ) -> anyhow::Result<Client> {
+        let live_session = self.http_url().filter(|_| !self.session.ask_registers());
+        if name.is_none() && live_session.is_some() {
+            return Ok(self.resume(pins).await?.0);
+        }
+        let mut options = Home::from_env()?.options(&name.unwrap_or_else(whoami::default_name))?;
+        options.pins = pins;
+        let Some(url) = live_session else { return self.connect_with(options).await };
+        let mut settings = self.session.settings(Some(&options))?;
+        settings.register = false;
+        Ok(Client::connect(Http::new(url, settings)?, options).await?)
+    }
+
+    /// Connects under the name that the session was given earlier.
+    async fn resume(&self, pins: Pins) -> anyhow::Result<(Client, Session)> {
+        let url = self.http_url().context("only an HTTP bus has sessions; add --agent NAME")?;
+        let (http, session) = Http::resume(url, self.session.settings(None)?).await?;
+        let mut options = Home::from_env()?.options(&session.registration.participant_id)?;
+        options.pins = pins;
+        Ok((Client::connect(http, options).await?, session.into()))
     }
 
     /// Connects under `name`, with its stored key.
@@ -85,21 +139,7 @@ impl Server {
     }
 
     pub(crate) async fn connect_with(&self, options: Options) -> anyhow::Result<Client> {
-        let address = self.address()?;
-        let transport = address.transport();
-        let connected = Client::connect(transport.clone(), options.clone()).await;
-        let Address::Home(home) = address else { return Ok(connected?) };
-        let greeting = match &connected {
-            Ok(client) => client.greeting(),
-            Err(error) if error.code() == Some(Code::Unsupported) => {
-                hivebus_client::greeting(&transport).await?
-            }
-            Err(_) => return Ok(connected?),
-        };
-        if !OnDemand(home).replace_if_outdated(&greeting).await? {
-            return Ok(connected?);
-        }
-        Ok(Client::connect(transport, options).await?)
+        self.address_for(Some(&options))?.connect(options).await
     }
 
     /// Connects in order to look. With no name chosen, a person sees all that the operator may.
@@ -163,6 +203,23 @@ impl Database {
 }
 
 impl Address {
+    async fn connect(&self, options: Options) -> anyhow::Result<Client> {
+        let transport = self.transport();
+        let connected = Client::connect(transport.clone(), options.clone()).await;
+        let Self::Home(home) = self else { return Ok(connected?) };
+        let greeting = match &connected {
+            Ok(client) => client.greeting(),
+            Err(error) if error.code() == Some(Code::Unsupported) => {
+                hivebus_client::greeting(&transport).await?
+            }
+            Err(_) => return Ok(connected?),
+        };
+        if !OnDemand(home.clone()).replace_if_outdated(&greeting).await? {
+            return Ok(connected?);
+        }
+        Ok(Client::connect(transport, options).await?)
+    }
+
     /// As [`transport`](Self::transport), but it never starts a bus.
     pub(crate) fn running(&self) -> Arc<dyn Transport> {
         match self {
@@ -173,6 +230,7 @@ impl Address {
 
     pub(crate) fn transport(&self) -> Arc<dyn Transport> {
         match self {
+            Self::Http(http) => Arc::new(http.clone()),
             Self::Remote(transport) => transport.clone(),
             Self::Home(home) => Arc::new(OnDemand(home.clone())),
             Self::Socket(path) => Arc::new(UnixSocket(path.clone())),
@@ -184,14 +242,7 @@ impl Address {
         match self {
             Self::Home(home) => Some(Layout::of(home.database())),
             Self::Socket(path) => Some(Layout::of(path.with_extension("db"))),
-            Self::Remote(_) => None,
+            Self::Http(_) | Self::Remote(_) => None,
         }
     }
-}
-
-pub(crate) fn no_session() -> serde_json::Value {
-    serde_json::json!({})
-}
-pub(crate) fn sender_session(entry: &hivebus_protocol::Entry) -> String {
-    entry.route.from.clone()
 }

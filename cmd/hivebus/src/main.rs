@@ -5,6 +5,7 @@ mod connect;
 mod flags;
 mod on_demand;
 mod output;
+mod session;
 mod whoami;
 
 use std::io::{self, Write};

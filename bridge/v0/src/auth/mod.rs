@@ -158,6 +158,19 @@ impl Auth {
     }
 }
 
+impl AuthSources {
+    /// Whether any flag or variable is set.
+    pub fn is_given(&self) -> bool {
+        let (files, texts) = (
+            [&self.tokens_file, &self.tokens_file_variable],
+            [&self.tokens_json, &self.api_verify_key],
+        );
+        self.disabled
+            || files.into_iter().flatten().any(|path| !path.as_os_str().is_empty())
+            || texts.into_iter().flatten().any(|text| !text.trim().is_empty())
+    }
+}
+
 impl Caller {
     pub(crate) fn anyone() -> Self {
         Self { id: String::new(), role: Role::Operator, lasts: Lasts::Always }

@@ -155,7 +155,7 @@ impl Default for Settings {
             name: None,
             installation_id: "local".into(),
             lease_duration: Duration::from_secs(120),
-            poll_interval: Duration::from_millis(500),
+            poll_interval: Duration::from_millis(100),
             heartbeat_interval: Duration::from_secs(15),
             operator_token: None,
             worker_token: None,

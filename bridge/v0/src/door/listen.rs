@@ -20,6 +20,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use super::paced::{Pace, Paced};
 use super::problem::Problem;
 use super::{HttpDoor, browser};
+use crate::Auth;
 
 /// Bytes in a request's line and headers. An API key takes under one thousand.
 const HEADER_BYTES: usize = 64 << 10;
@@ -61,6 +62,14 @@ pub enum ServeError {
     Io(#[from] io::Error),
 }
 
+impl Auth {
+    /// Checks that a door with these credentials may listen on `address`.
+    pub fn check_address(&self, address: SocketAddr) -> Result<(), ServeError> {
+        let exposed = self.is_disabled() && !browser::is_loopback(address.ip());
+        if exposed { Err(ServeError::NotLoopback(address)) } else { Ok(()) }
+    }
+}
+
 impl HttpDoor {
     /// Serves `listener` in the background, until the door is closed or its bus stops.
     pub fn serve(&self, listener: impl Into<Listener>) -> Result<Serving, ServeError> {
@@ -68,12 +77,7 @@ impl HttpDoor {
         let mut router = self.router().fallback(async || (StatusCode::NOT_FOUND, NOT_FOUND));
         match &listener {
             Listener::Unix(_) => router = router.layer(Extension(browser::ByUnixSocket)),
-            Listener::Tcp(listener) => {
-                let address = listener.local_addr()?;
-                if self.0.auth.is_disabled() && !browser::is_loopback(address.ip()) {
-                    return Err(ServeError::NotLoopback(address));
-                }
-            }
+            Listener::Tcp(listener) => self.0.auth.check_address(listener.local_addr()?)?,
         }
         Ok(Serving {
             door: self.clone(),

@@ -9,9 +9,9 @@ use hivebus_server::gateway::{Failure, Sessions, Transaction};
 use super::call::Call;
 use super::problem::Problem;
 use super::{channels, check};
-use crate::entry::{Note, stream_session};
+use crate::entry::Note;
 use crate::reply::Handled;
-use crate::wire::{Channel, Event, Message, Receipt, Record, State};
+use crate::wire::{Channel, Event, Message, Receipt, Record, State, stream_session};
 
 /// Which session acknowledged a message. The log's receipt names only the mailbox.
 const READERS: &str = "v0.reader";

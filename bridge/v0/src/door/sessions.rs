@@ -10,9 +10,8 @@ use hivebus_server::gateway::{self, Failure, Sessions, Transaction};
 use super::call::Call;
 use super::check;
 use super::problem::Problem;
-use crate::entry::stream_session;
 use crate::reply::{Registered, Roster};
-use crate::wire::{NO_SESSION, Registration, Session};
+use crate::wire::{NO_SESSION, Registration, Session, stream_session};
 
 pub(super) const ROSTER_QUERY: &[(&str, &str)] =
     &[("prefix", "Only the names that start with this, in any case")];

@@ -84,7 +84,7 @@ impl Answer {
                 .and_then(|()| std::fs::write(path, format!("{key}\n")));
             written.with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let session = self.server.session_id(&name);
+        let session = self.server.session.id_of(&name);
         let ready = json!({
             "status": "registered",
             "agent_id": name,

@@ -6,8 +6,8 @@ use clap::Args;
 use hivebus_client::{Client, Content, Doubt, Letter};
 use hivebus_protocol::mail::Lapse;
 use hivebus_protocol::{Time, json, name};
+use hivebus_v0::wire;
 use serde::Serialize;
-use serde_json::Value;
 
 use super::is_default;
 use super::log::Signer;
@@ -15,6 +15,7 @@ use super::who::HandleFlags;
 use crate::connect::Server;
 use crate::flags::{Switch, duration};
 use crate::output::{Output, one_line, quoted};
+use crate::session::Session;
 use crate::whoami::Me;
 use crate::{Exit, Outcome};
 
@@ -60,7 +61,7 @@ struct Reader {
 #[derive(Default, Serialize)]
 struct Batch<'a> {
     status: &'static str,
-    session: Value,
+    session: Session,
     #[serde(skip_serializing_if = "Option::is_none")]
     messages: Option<Vec<Item<'a>>>,
     #[serde(skip_serializing_if = "is_default")]
@@ -85,7 +86,9 @@ struct Message<'a> {
     target_participant_id: &'a str,
     target_agent_id: &'a str,
     #[serde(skip_serializing_if = "is_default")]
-    channel_id: &'a str,
+    target_answer_public_key: String,
+    #[serde(skip_serializing_if = "is_default")]
+    channel_id: String,
     body: String,
     created_at: Time,
     /// The zero time if it never expires.
@@ -149,7 +152,7 @@ impl Listen {
         if self.follow {
             return self.follow(out, &client, inbox).await;
         }
-        let timeout = self.timeout.unwrap_or(DEFAULT_WAIT);
+        let timeout = self.reader.server.session.patience(self.timeout.unwrap_or(DEFAULT_WAIT));
         let letters = match timeout {
             Duration::ZERO => inbox.read().await,
             _ => tokio::time::timeout(timeout, inbox.wait()).await.unwrap_or(Ok(Vec::new())),
@@ -196,7 +199,7 @@ impl Listen {
 }
 
 impl Reader {
-    async fn connect(&self) -> anyhow::Result<(Client, Value)> {
+    async fn connect(&self) -> anyhow::Result<(Client, Session)> {
         let (client, session) = self.server.connect_reader(self.me.chosen()).await?;
         self.handle.apply(&client).await?;
         Ok((client, session))
@@ -214,9 +217,8 @@ impl Reader {
 
 /// v0's `listen` reports a failure on stdout as well.
 fn bus_down(out: Output, error: anyhow::Error) -> anyhow::Error {
-    let session = crate::connect::no_session();
     _ = out.show(
-        &Batch { status: "bus_down", session, error: format!("{error:#}"), ..Batch::default() },
+        &Batch { status: "bus_down", error: format!("{error:#}"), ..Batch::default() },
         String::new,
     );
     error
@@ -231,15 +233,19 @@ impl Batch<'_> {
 pub(super) fn items<'a>(letters: &'a [Letter], reader: &'a str) -> Vec<Item<'a>> {
     let item = |letter: &'a Letter| {
         let (entry, route) = (&letter.entry, &letter.entry.route);
+        let wire::Message { sender_session_id, addressing, created_at, .. } =
+            wire::Message::heading(entry, reader);
+        let room = route.to.iter().find(|to| name::is_room(to));
         let message = Message {
             message_id: &route.id,
-            sender_session_id: crate::connect::sender_session(entry),
+            sender_session_id,
             sender_participant_id: &route.from,
             target_participant_id: reader,
             target_agent_id: reader,
-            channel_id: route.to.iter().find(|to| name::is_room(to)).map_or("", |room| room),
+            target_answer_public_key: addressing.target_answer_public_key,
+            channel_id: room.cloned().unwrap_or(addressing.channel_id),
             body: body(letter),
-            created_at: entry.at,
+            created_at,
             expires_at: route.expires.unwrap_or_default(),
             state: "queued",
             kind: &route.kind,

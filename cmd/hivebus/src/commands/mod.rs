@@ -3,8 +3,10 @@
 mod answer;
 mod ask;
 mod audit;
+mod conformance;
 mod demo;
 pub(crate) mod dispatch;
+mod http;
 mod inbox;
 mod keys;
 mod live;
@@ -93,6 +95,12 @@ pub(crate) enum Command {
     Serve(serve::Serve),
     /// Stop the bus
     Stop(serve::Stop),
+    /// Create, list and revoke tokens for HTTP callers
+    #[command(subcommand)]
+    Token(http::Token),
+    /// Check any implementation of the v0 protocol
+    #[command(subcommand)]
+    Conformance(conformance::Conformance),
     /// Copy the database, also while the bus runs
     Backup(recovery::Backup),
     /// Go back to a backup
@@ -142,6 +150,8 @@ impl Command {
             Self::Join(command) => command.run(out).await,
             Self::Serve(command) => command.run().await,
             Self::Stop(command) => command.run(out).await,
+            Self::Token(command) => command.run(out),
+            Self::Conformance(command) => command.run(out).await,
             Self::Backup(command) => command.run(out).await,
             Self::Restore(command) => command.run(out),
             Self::Demo => demo::run().await,

@@ -91,7 +91,7 @@ impl Say {
         let mut report = json!({
             "status": "queued",
             "message_id": receipt.id,
-            "sender_session_id": self.server.session_id(client.name()),
+            "sender_session_id": self.server.session.id_of(client.name()),
             "sender_participant_id": client.name(),
             "target_participant_id": to.join(","),
         });

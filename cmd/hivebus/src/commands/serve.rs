@@ -11,6 +11,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use tokio::runtime::Builder;
 
+use super::http::{self, HttpFlags};
 use crate::connect::{Database, Server};
 use crate::output::{self, Output};
 use crate::{Exit, Outcome, on_demand};
@@ -19,6 +20,8 @@ use crate::{Exit, Outcome, on_demand};
 pub(crate) struct Serve {
     #[command(flatten)]
     database: Database,
+    #[command(flatten)]
+    http: HttpFlags,
     /// Messages a second that one sender may keep up, with ten seconds' worth at once [default: 5000]
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
@@ -60,14 +63,24 @@ impl Serve {
             Rlimit { current: Some(maximum.unwrap_or(u64::MAX).min(10_240)), maximum },
         );
 
-        let layout = self.database.layout()?;
+        let layout = self.http.layout(&self.database)?;
+        let door = self.http.prepare(&layout).await?;
+        self.http.place_artifacts(&layout)?;
+        http::take_over(&layout).await?;
         let mut config = Config::new(layout.database());
         config.on_demand = self.on_demand;
         config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
         let (bus, turn) = open(config, &layout).await?;
-        let socket = bus.listen()?;
+        let (http, address) = match (door, bus.listen()) {
+            (None, socket) => (None, socket?.display().to_string()),
+            (Some(door), socket) => {
+                // A Go server's database may lie deeper than a socket's path can reach.
+                _ = socket.inspect_err(|error| tracing::warn!("serving no socket: {error}"));
+                door.serve(&bus).map(|(serving, address)| (Some(serving), address))?
+            }
+        };
         drop(turn);
-        output::plain(&format!("hivebus listening on {}\n", socket.display()))?;
+        output::plain(&format!("hivebus listening on {address}\n"))?;
         if self.on_demand {
             // Closing the pipe tells the starter that the bus is ready.
             let log = File::options()
@@ -77,7 +90,9 @@ impl Serve {
             rustix::stdio::dup2_stderr(log)?;
         }
         tokio::select! { () = interrupted => {} () = bus.stopping() => {} }
+        let drained = if let Some(http) = http { http.drain().await } else { Ok(()) };
         bus.shutdown().await;
+        drained?;
         anyhow::ensure!(
             !bus.has_failed(),
             "the bus failed; its database is intact, so start it again"

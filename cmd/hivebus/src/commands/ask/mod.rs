@@ -107,18 +107,17 @@ impl Ask {
         let kind =
             self.kind.as_deref().unwrap_or(if self.all { ask::REPO_STATUS } else { ask::DIRECT });
         let question = self.question(kind)?;
-        let mut options = Home::from_env()?.options(&self.me.name())?;
-        options.pins = self.pin_file.pins()?;
+
         if self.offline {
             ensure!(!self.server.is_given(), "offline cannot be combined with server");
-            let (identity, question) =
-                (&options.identity, self.worded(question, kind)?.to(self.to.as_typed()));
+            let identity = Home::from_env()?.options(&self.me.name())?.identity;
+            let question = self.worded(question, kind)?.to(self.to.as_typed());
             let signed = question.sign(identity.name(), identity.key())?;
             let unsent = json::unsent(&signed, identity.key().public());
             out.show(&unsent, || hivebus_protocol::json::pretty(&signed))?;
             return Ok(Exit::Success);
         }
-        let client = self.server.connect_with(options).await?;
+        let client = self.server.connect_asker(self.me.chosen(), self.pin_file.pins()?).await?;
         let exchange = self.exchange(&client, self.worded(question, kind)?).await?;
         out.show(&json::Report::of(&exchange), || text::report(&exchange, self.timeout))?;
         client.ack(exchange.in_mailbox.iter().map(|entry| &**entry)).await?;
@@ -165,7 +164,7 @@ impl Ask {
             "--base goes with --type changed_files"
         );
 
-        let mut question = Question::new(kind).timeout(self.timeout);
+        let mut question = Question::new(kind).timeout(self.server.session.patience(self.timeout));
         if kind == ask::DIRECT {
             question = question.lasting();
         }

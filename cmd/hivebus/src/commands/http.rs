@@ -1,0 +1,205 @@
+//! The HTTP flags of `serve`, and `token`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
+use clap::{Args, Subcommand};
+use hivebus_client::files;
+use hivebus_server::{Bus, Layout};
+use hivebus_v0::{Auth, AuthSources, HttpDoor, Minted, Options, Role, Serving};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+use crate::connect::Database;
+use crate::flags::{Switch, trimmed};
+use crate::output::{self, Format, Output, Table};
+use crate::{Exit, Outcome, whoami};
+
+const V0_ADDRESS: &str = "127.0.0.1:7081";
+
+/// Where the Go hivebus keeps its database, from the working folder.
+const V0_DATABASE: &str = ".hivebus/events.db";
+
+#[derive(Args)]
+pub(super) struct HttpFlags {
+    /// Also serve HTTP here [default with a token or auth flag: 127.0.0.1:7081]
+    #[arg(long, value_name = "HOST:PORT", num_args = 0..=1, default_missing_value = V0_ADDRESS)]
+    listen: Option<String>,
+    /// Accept the tokens in this file [default: those from `hivebus token create`]
+    #[arg(long, value_name = "FILE")]
+    tokens_file: Option<std::ffi::OsString>,
+    /// Accept every HTTP caller; only on a loopback address
+    #[arg(long, switch())]
+    auth_disabled: bool,
+    /// Serve /metrics for Prometheus
+    #[arg(long, switch())]
+    metrics: bool,
+    /// Keep artifacts in this folder [default: beside the database]
+    #[arg(long, value_name = "DIR")]
+    artifacts_dir: Option<PathBuf>,
+}
+
+/// A door that has its address and credentials, and needs only a bus.
+pub(super) struct Prepared {
+    listener: TcpListener,
+    auth: Auth,
+    options: Options,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Token {
+    /// Make a token and print it, once
+    Create {
+        /// What to call it
+        #[arg(value_parser = trimmed)]
+        id: String,
+        /// An operator token may send; a worker token may only read and acknowledge
+        #[arg(long, default_value = "operator", value_name = "operator|worker")]
+        role: Role,
+        #[command(flatten)]
+        database: Database,
+    },
+    /// List the tokens
+    List(Database),
+    /// End a token, and cut its connections
+    Revoke {
+        /// As `token list` shows it
+        #[arg(value_parser = trimmed)]
+        id: String,
+        #[command(flatten)]
+        database: Database,
+    },
+}
+
+impl HttpFlags {
+    /// The files of the bus that `database` names, or of the one that v0 would have served.
+    pub(super) fn layout(&self, database: &Database) -> anyhow::Result<Layout> {
+        match self.address() {
+            Some(_) => v0_layout(database),
+            None => database.layout(),
+        }
+    }
+
+    /// Loads the credentials and binds, so that a mistake in either disturbs no running bus.
+    pub(super) async fn prepare(&self, layout: &Layout) -> anyhow::Result<Option<Prepared>> {
+        let Some(address) = self.address() else { return Ok(None) };
+        let auth = Auth::configure(self.sources(), layout.database())?;
+        // Go reads a missing host as every address.
+        let host = if address.starts_with(':') { "0.0.0.0" } else { "" };
+        let bound = TcpListener::bind(format!("{host}{address}")).await;
+        let listener =
+            bound.with_context(|| format!("cannot listen on {address:?}; change --listen"))?;
+        auth.check_address(listener.local_addr()?)?;
+        let mut options = Options::default();
+        options.metrics = self.metrics;
+        Ok(Some(Prepared { listener, auth, options }))
+    }
+
+    /// A link keeps the folder where `backup`, and a bus started without the flag, will look.
+    pub(super) fn place_artifacts(&self, layout: &Layout) -> anyhow::Result<()> {
+        let Some(dir) = &self.artifacts_dir else { return Ok(()) };
+        let usual = layout.artifacts();
+        let chosen = std::path::absolute(dir)?.join(usual.file_name().unwrap_or_default());
+        for dir in [&chosen, files::parent(&usual)] {
+            files::make_private_dir(dir)
+                .with_context(|| format!("cannot make {}", dir.display()))?;
+        }
+        if usual.canonicalize().ok() == Some(chosen.canonicalize()?) {
+            return Ok(());
+        }
+        _ = std::fs::remove_dir(&usual);
+        std::os::unix::fs::symlink(&chosen, &usual).with_context(|| {
+            format!("move what is in {} to {}, then remove it", usual.display(), chosen.display())
+        })
+    }
+
+    fn address(&self) -> Option<&str> {
+        let implied = self.metrics || self.sources().is_given();
+        self.listen.as_deref().or(implied.then_some(V0_ADDRESS))
+    }
+
+    fn sources(&self) -> AuthSources {
+        let variable = |name| std::env::var_os(name).map(|text| text.to_string_lossy().into());
+        AuthSources {
+            disabled: self.auth_disabled,
+            tokens_file: self.tokens_file.clone().map(Into::into),
+            tokens_file_variable: std::env::var_os("HIVEBUS_TOKENS_FILE").map(Into::into),
+            tokens_json: variable("HIVEBUS_TOKENS_JSON"),
+            api_verify_key: variable("HIVEBUS_API_VERIFY_KEY"),
+            built_in_verify_key: option_env!("HIVEBUS_API_VERIFY_KEY").map(Into::into),
+        }
+    }
+}
+
+impl Prepared {
+    /// Returns the address that it serves, too.
+    pub(super) fn serve(self, bus: &Bus) -> anyhow::Result<(Serving, String)> {
+        let address = self.listener.local_addr()?.to_string();
+        Ok((HttpDoor::new(bus.clone(), self.auth, self.options).serve(self.listener)?, address))
+    }
+}
+
+/// If the database is a Go hivebus's, makes it ours and says what was carried over.
+pub(super) async fn take_over(layout: &Layout) -> anyhow::Result<()> {
+    let Some(imported) = hivebus_v0::take_over(layout.database()).await? else { return Ok(()) };
+    tracing::info!(
+        "took over the Go database: {} sessions, {} channels and {} queued messages; the original is {}",
+        imported.sessions,
+        imported.channels,
+        imported.messages,
+        imported.backup.display()
+    );
+    imported.skipped.iter().for_each(|skipped| tracing::warn!("left in the original: {skipped}"));
+    Ok(())
+}
+
+fn v0_layout(database: &Database) -> anyhow::Result<Layout> {
+    match database.db.is_none() && Path::new(V0_DATABASE).exists() {
+        true => Ok(Layout::of(V0_DATABASE)),
+        false => database.layout(),
+    }
+}
+
+impl Token {
+    pub(super) fn run(self, out: Output) -> Outcome {
+        whoami::refuse_agents()?;
+        let minted = |database| v0_layout(database).map(|files| Minted::beside(files.database()));
+        match &self {
+            Self::Create { id, role, database } => {
+                let token = minted(database)?.create(id, *role)?;
+                // Bare in a pipe too, for TOKEN=$(hivebus token create ID).
+                match out.chosen {
+                    Some(Format::Json) => {
+                        out.show(&json!({ "id": id, "role": role, "token": token }), String::new)?
+                    }
+                    _ => output::plain(&format!("{token}\n"))?,
+                }
+                if out.is_text() {
+                    tracing::info!(
+                        "It is not shown again. Pass it in HIVEBUS_{}_TOKEN.",
+                        role.to_string().to_uppercase()
+                    );
+                }
+            }
+            Self::List(database) => {
+                let tokens = minted(database)?.list()?;
+                let brief = tokens
+                    .iter()
+                    .map(|t| json!({ "id": t.id, "role": t.role, "created_at": t.created_at }));
+                out.show(&json!({ "tokens": brief.collect::<Vec<_>>() }), || {
+                    let rows = tokens.iter().map(|token| {
+                        let made = token.created_at.map(|time| time.to_string());
+                        [token.id.clone(), token.role.to_string(), made.unwrap_or_default()]
+                    });
+                    Table::new(["ID", "ROLE", "CREATED"], rows)
+                        .or("There are no tokens. Make one with `hivebus token create ID`.")
+                })?;
+            }
+            Self::Revoke { id, database } => {
+                minted(database)?.revoke(id)?;
+                out.show(&json!({ "status": "revoked", "id": id }), || format!("Revoked {id}."))?;
+            }
+        }
+        Ok(Exit::Success)
+    }
+}
