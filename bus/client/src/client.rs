@@ -270,7 +270,11 @@ impl Client {
 
     /// A retry from a new process has a new time and nonce, so the bus sees different bytes.
     async fn earlier_receipt(&self, retry: &Signed) -> Result<Option<Receipt>, Error> {
-        let entry = self.status(&retry.message_id).await?.entry;
+        let entry = match self.status(&retry.message_id).await {
+            // An earlier owner of the name sent it.
+            Err(error) if error.code() == Some(Code::NotFound) => return Ok(None),
+            status => status?.entry,
+        };
         // Decoding the text gives the payload in the canonical form that the log holds.
         let payload = Envelope::decode(retry.text().text())?.payload;
         let same = entry.verify().is_ok_and(|first| {

@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use hivebus_protocol::frame::{Page, Read, Request};
-use hivebus_protocol::{Checkpoint, Entry, Filter, limits};
+use hivebus_protocol::control::{Charter, Reason};
+use hivebus_protocol::frame::{Cursor, Page, Read, Request};
+use hivebus_protocol::{Checkpoint, Entry, Filter, Payload, limits};
 
 use crate::client::replied;
 use crate::{Client, Error};
 
-/// Reads the entries that match a filter, in log order, each once.
+/// Reads the entries that match a filter, in log order, each once. After a restore it goes on
+/// from where the backup ended.
 #[derive(Debug)]
 pub struct Follower {
     client: Client,
@@ -86,8 +88,29 @@ impl Follower {
     /// One page, which may be empty even when it was waited for.
     pub(crate) async fn page(&mut self, wait: bool) -> Result<Page, Error> {
         let read = Read { wait, ..self.read.clone() };
-        let page = self.client.page(Request::Read(read.into())).await?;
+        let mut page = self.client.page(Request::Read(read.into())).await?;
+        if let Some(epoch) = self.read.era.filter(|epoch| *epoch != page.cursor.era) {
+            let seq = self.read.after.min(self.last_in_common(epoch).await?);
+            page = Page { entries: Vec::new(), cursor: Cursor { seq, ..page.cursor }, more: true };
+        }
         (self.read.after, self.read.era) = (page.cursor.seq, Some(page.cursor.era));
         Ok(page)
+    }
+
+    /// The last entry that the restored log shares with the one that was read in `epoch`.
+    async fn last_in_common(&self, epoch: u64) -> Result<u64, Error> {
+        let (entries, _) = self.client.tail(Filter::types([Charter::TYPE]), usize::MAX).await?;
+        let (mut shared, mut previous) = (0, None);
+        for entry in entries {
+            let Charter { bus, reason, .. } = entry.verify()?.payload()?;
+            if reason == Reason::Restored {
+                shared = entry.seq - 1;
+                if previous == Some(epoch) {
+                    break;
+                }
+            }
+            previous = Some(bus.epoch);
+        }
+        Ok(shared)
     }
 }

@@ -29,7 +29,7 @@ pub const PUBLIC: [&str; 11] = [
 pub struct BusId {
     /// Made at random with the database.
     pub id: String,
-    /// 1, and one more with each restore.
+    /// 1 at first. A restore raises it by a random step, so that restoring one backup twice gives two.
     pub epoch: u64,
 }
 
@@ -89,7 +89,9 @@ impl Charter {
             None => self.reason == Reason::Created && self.bus.epoch == 1,
             Some(previous) => {
                 self.reason != Reason::Created
-                    && self.bus == previous.next_bus(self.reason)
+                    && self.bus.id == previous.bus.id
+                    && self.bus.epoch.cmp(&previous.bus.epoch)
+                        == (self.reason == Reason::Restored).cmp(&false)
                     && (self.reason == Reason::OperatorReset || self.operator == previous.operator)
             }
         };
@@ -98,7 +100,9 @@ impl Charter {
     }
 
     fn next_bus(&self, reason: Reason) -> BusId {
-        BusId { epoch: self.bus.epoch + u64::from(reason == Reason::Restored), ..self.bus.clone() }
+        let step = || 1 + u64::from(u32::from_le_bytes(crate::key::random()));
+        let step = if reason == Reason::Restored { step() } else { 0 };
+        BusId { epoch: self.bus.epoch + step, ..self.bus.clone() }
     }
 
     /// Includes the previous certificate, so that trust in the last charter reaches the first.

@@ -262,6 +262,9 @@ pub struct Terms {
     /// The last entry that [moved](crate::work::moves_thread) the envelope's thread on, or 0 for none.
     #[serde(skip_serializing_if = "is_default")]
     pub thread_at: Option<u64>,
+    /// The epoch of the log that the envelope follows from. After a restore it is refused.
+    #[serde(skip_serializing_if = "is_default")]
+    pub epoch: Option<u64>,
 }
 
 /// Some bytes of an artifact, written in base64.

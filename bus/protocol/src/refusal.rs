@@ -34,7 +34,7 @@ pub enum Code {
     NotOwner,
     /// The operator revoked the key.
     Revoked,
-    /// The key was a guest's, and its task is over.
+    /// A guest's task is over, or a recipient will never read mail again.
     Finished,
     /// The invitation's time has run out.
     Expired,

@@ -72,8 +72,8 @@ pub fn verify(
                 "the stored names, roles or rooms are not those that the log gives",
             );
         }
-        if let Some(seq) = store.first_unaccounted().at(path)? {
-            return fault(seq, "its id or its place in a mailbox was removed");
+        if let Some((seq, problem)) = store.first_unaccounted().at(path)? {
+            return fault(seq, problem);
         }
     }
     Ok(report)

@@ -61,10 +61,15 @@ impl History {
             words.is_none_or(|words| words.chars().any(char::is_alphanumeric)),
             || "a search needs at least one letter or digit",
         )?;
-        let mut pager = Pager::new(read.limit);
-        self.with_reader(|log| self.fill(&mut pager, log, read, scope, head.seq)).map_err(
-            |error| Code::Storage.because(format!("the bus cannot read its log: {error}")),
-        )?;
+        let attempt = || {
+            let mut pager = Pager::new(read.limit);
+            self.with_reader(|log| self.fill(&mut pager, log, read, scope, head.seq))
+                .map(|()| pager)
+        };
+        // A damaged index has been thrown away by the first attempt.
+        let pager = attempt().or_else(|_| attempt()).map_err(|error| {
+            Code::Storage.because(format!("the bus cannot read its log: {error}"))
+        })?;
         let mut page = pager.finish(head);
         if read.before.is_some() {
             page.entries.reverse();

@@ -7,6 +7,7 @@ use anyhow::{Context, bail};
 use clap::Args;
 use hivebus_client::{Client, Home, Identity, Options, Pins, Transport, UnixSocket};
 use hivebus_protocol::Code;
+use hivebus_protocol::name::OPERATOR;
 use hivebus_server::Layout;
 use hivebus_v0::Http;
 
@@ -98,6 +99,10 @@ impl Server {
         if name.is_none() && self.is_v0_script() {
             return self.resume(Home::from_env()?.pins()).await;
         }
+        if name.as_deref() == Some(OPERATOR) {
+            whoami::refuse_agents()?;
+            return Ok((self.connect_operator(None).await?, self.session.implied(OPERATOR)?));
+        }
         let options = Home::from_env()?.options(&name.unwrap_or_else(whoami::default_name))?;
         let address = self.address_for(Some(&options))?;
         let client = address.connect(options).await?;
@@ -154,6 +159,23 @@ impl Server {
         self.connect(&name.unwrap_or_else(whoami::default_name)).await
     }
 
+    async fn connect_operator(&self, key_file: Option<PathBuf>) -> anyhow::Result<Client> {
+        let key_file = match key_file {
+            Some(key_file) => key_file,
+            None => {
+                self.operator_key_file().await?.context("give the key with --operator-key FILE")?
+            }
+        };
+        let identity = Identity::open(&key_file)?.with_context(|| {
+            format!(
+                "there is no operator key at {}; give it with --operator-key FILE, or if it is \
+                 lost run `hivebus stop` and `hivebus operator reset`",
+                key_file.display()
+            )
+        })?;
+        self.connect_as(identity).await
+    }
+
     async fn connect_as(&self, identity: Identity) -> anyhow::Result<Client> {
         let mut options = Options::new(identity);
         options.pins = Home::from_env()?.pins();
@@ -175,22 +197,7 @@ impl Server {
 impl Operator {
     pub(crate) async fn connect(&self) -> anyhow::Result<Client> {
         whoami::refuse_agents()?;
-        let key_file = match &self.operator_key {
-            Some(key_file) => key_file.clone(),
-            None => self
-                .server
-                .operator_key_file()
-                .await?
-                .context("give the key with --operator-key FILE")?,
-        };
-        let identity = Identity::open(&key_file)?.with_context(|| {
-            format!(
-                "there is no operator key at {}; give it with --operator-key FILE, or if it is \
-                 lost run `hivebus stop` and `hivebus operator reset`",
-                key_file.display()
-            )
-        })?;
-        self.server.connect_as(identity).await
+        self.server.connect_operator(self.operator_key.clone()).await
     }
 }
 

@@ -122,13 +122,14 @@ fn an_edit_with_the_hashes_made_to_fit_fails_on_its_signature() {
 }
 
 #[test]
-fn a_removal_with_the_hashes_made_to_fit_fails_for_want_of_a_checkpoint() {
+fn a_removal_with_the_hashes_made_to_fit_fails_against_a_checkpoint_and_is_unproven_without() {
     let (world, _) = recorded();
     let mut entries = entries(&world);
     entries.retain(|entry| !entry.body.text().unwrap().contains("pay 10"));
     rechain(&world, entries);
     fault(&world, "copy.jsonl --checkpoint checkpoint");
-    fault(&world, "copy.jsonl");
+    let alone = world.run("audit verify copy.jsonl --format text").success().stdout;
+    assert!(alone.contains("are not proven"), "{alone}");
 }
 
 #[test]

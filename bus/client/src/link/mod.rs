@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hivebus_protocol::frame::{Call, Greeting, Presence, Reply, Request};
-use hivebus_protocol::{SecretKey, limits};
+use hivebus_protocol::{Code, SecretKey, limits};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, oneshot};
 
 use self::handshake::Dialer;
@@ -109,7 +109,13 @@ impl Link {
         let mut frame = Vec::with_capacity(1024);
         wire::encode(&Call(id, request), &mut frame);
         let (sender, reply) = oneshot::channel();
-        _ = self.orders.send(Order::Call(id, Unanswered { frame, stranded, reply: sender }));
+        // The bus hangs up on a frame past the limit, which would be sent again for ever.
+        if frame.len() > limits::REQUEST_BYTES {
+            let problem = format!("a request takes at most {} bytes", limits::REQUEST_BYTES);
+            _ = sender.send(Err(Code::Invalid.because(problem).into()));
+        } else {
+            _ = self.orders.send(Order::Call(id, Unanswered { frame, stranded, reply: sender }));
+        }
         Pending { link: self, id: Some(id), reply, _permit: permit }
     }
 }

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use hivebus_protocol::control::{BusId, Charter};
-use hivebus_protocol::frame::Request;
+use hivebus_protocol::frame::{Request, Terms};
 use hivebus_protocol::name::OPERATOR;
 use hivebus_protocol::{Code, Digest, Entry, Envelope, Filter, Payload, Registry};
 use serde::{Deserialize, Serialize};
@@ -178,14 +178,27 @@ impl<'a, S: State> Runner<'a, S> {
     }
 
     async fn act(&self, action: Envelope) -> Result<(), Error> {
+        let terms = Terms { queue: true, epoch: Some(self.fits.bus.epoch), ..Terms::default() };
         loop {
-            let Err(error) = self.client.send_or_queue(action.clone()).await else { return Ok(()) };
+            let Err(error) = self.client.deliver(action.clone(), terms.clone()).await else {
+                return Ok(());
+            };
             let pause = match (&error, error.code()) {
                 (Error::Refused(refusal), Some(Code::RateLimited)) => refusal.retry_after(),
                 (Error::Unreachable(_), _)
                 | (_, Some(Code::Busy | Code::Storage | Code::MailboxFull)) => None,
                 // No retry can mend these, and stopping would let one odd event wedge the participant.
-                (Error::Envelope(_), _) | (_, Some(Code::Invalid | Code::Conflict)) => {
+                (Error::Envelope(_) | Error::KeyChanged { .. }, _)
+                | (
+                    _,
+                    Some(
+                        Code::Invalid
+                        | Code::Conflict
+                        | Code::UnknownName
+                        | Code::Finished
+                        | Code::Fenced,
+                    ),
+                ) => {
                     tracing::warn!("dropped the action {}: {error}", action.message_id);
                     return Ok(());
                 }

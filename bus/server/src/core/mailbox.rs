@@ -65,7 +65,7 @@ impl Core {
                 format!("the task of {to} has finished, so it cannot read mail")
             })?;
             let revoked = self.registry.key_of(to).is_some_and(|key| self.registry.is_revoked(key));
-            Code::Forbidden.unless(!revoked, || {
+            Code::Finished.unless(!revoked, || {
                 format!("the key of {to} is revoked, so it cannot read mail")
             })?;
             let (size, limit) = (self.mailbox_size((lane, to.clone()))?, self.config.mailbox_size);

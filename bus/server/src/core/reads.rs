@@ -38,8 +38,16 @@ impl Core {
         let own = self.store.find(id, name)?.filter(|seq| *seq > self.released(name));
         let seq = own.ok_or_else(|| not_found(id))?;
         let outcomes = self.store.outcomes(seq, after.min(self.log.head))?.into_iter();
-        let replies: Vec<_> =
-            outcomes.filter(|outcome| outcome.state == State::Answered).map(|o| o.proof).collect();
+        let mut replies = Vec::new();
+        for outcome in outcomes.filter(|outcome| outcome.state == State::Answered) {
+            // A reply may have gone to a room that has since shut the asker out.
+            let reply = self.entry(outcome.proof)?;
+            if reply.route.to.iter().any(|to| to == name)
+                || self.registry.scope(name).admits(&reply)
+            {
+                replies.push(outcome.proof);
+            }
+        }
         if replies.is_empty() {
             return Ok(Step::Wait(Topic::Replies(seq)));
         }

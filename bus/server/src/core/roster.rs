@@ -192,7 +192,10 @@ impl Core {
         let agents = match who {
             Who::Name(name) | Who::Arrival(name) if self.is_known(name)? => vec![self.agent(name)?],
             Who::Name(name) => return Err(self.unknown(name, "").into()),
-            Who::Arrival(name) => return Ok(Step::Wait(Topic::Arrival(name.clone()))),
+            Who::Arrival(name) => {
+                hivebus_protocol::name::check("name", name)?;
+                return Ok(Step::Wait(Topic::Arrival(name.clone())));
+            }
             Who::All => self.everyone()?,
             Who::Answering => {
                 self.everyone()?.into_iter().filter(|a| !a.presence.answers.is_empty()).collect()

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use hivebus_protocol::frame::{Receipt, Recipient, State, Terms};
 use hivebus_protocol::mail::{self, Lane, Read};
-use hivebus_protocol::name::{self, BUS};
+use hivebus_protocol::name::{self, BUS, OPERATOR};
 use hivebus_protocol::registry::Fact;
 use hivebus_protocol::{
-    Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, ask, limits,
+    Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, ask, limits, type_matches,
 };
 
 use super::{Core, Failure, Topic};
@@ -19,6 +19,10 @@ impl Core {
         terms: &Terms,
         machine: Option<String>,
     ) -> Result<Receipt, Failure> {
+        Code::Fenced.unless(
+            terms.epoch.is_none_or(|epoch| epoch == self.epoch()),
+            || "the bus has been restored since; read its log again",
+        )?;
         let text = envelope.text();
         if let Some(first) = self.repeat_of(&envelope.message_id, &envelope.from, text.text())? {
             return self.receipt(&first, true);
@@ -87,7 +91,7 @@ impl Core {
         if let Some(lane) = Lane::of(&route.kind).filter(|_| !awaited) {
             route.mailboxes = self.mailboxes_for(lane, &route, queue)?;
         }
-        if mail::is_talk(&route.kind) {
+        if self.is_bulk(&origin, &route.kind) {
             self.check_disk()?;
         }
         let answers =
@@ -101,6 +105,16 @@ impl Core {
             self.waiting.stir(Topic::Replies(original.seq));
         }
         Ok(entry)
+    }
+
+    /// Whether a nearly full disk refuses this: talk, and whatever else needs no grant and may be large.
+    fn is_bulk(&self, origin: &Origin, kind: &str) -> bool {
+        let ungranted = |key| {
+            self.registry.grants(key).next().is_none()
+                && self.registry.key_of(OPERATOR) != Some(key)
+        };
+        let open_to_all = ["participant.*", "task.*"].iter().any(|open| type_matches(open, kind));
+        mail::is_talk(kind) || (open_to_all && origin.key().is_some_and(ungranted))
     }
 
     /// Stores facts, and does what follows from them.

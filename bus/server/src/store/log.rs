@@ -139,21 +139,6 @@ impl Store {
         }
         Ok(taken)
     }
-
-    /// The first entry whose id is not recorded, or that has vanished from a mailbox.
-    pub(crate) fn first_unaccounted(&self) -> Result<Option<u64>> {
-        let sql = "SELECT seq FROM log WHERE NOT EXISTS (
-                       SELECT 1 FROM ids
-                       WHERE id = route ->> 'id' AND sender = route ->> 'from' AND ids.seq = log.seq
-                   ) OR EXISTS (
-                       SELECT 1 FROM json_each(route, '$.mailboxes')
-                       WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE seq = log.seq AND recipient = value)
-                       AND NOT EXISTS (
-                           SELECT 1 FROM unread WHERE lane IN (0, 1) AND recipient = value AND seq = log.seq
-                       )
-                   ) LIMIT 1";
-        self.one(sql, [], first)
-    }
 }
 
 fn entry(row: &Row) -> Result<Entry> {

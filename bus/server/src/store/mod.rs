@@ -1,5 +1,6 @@
 //! The database. All SQL on it is in this module.
 
+mod audit;
 mod log;
 mod mail;
 mod open;

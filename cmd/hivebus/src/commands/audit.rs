@@ -163,7 +163,13 @@ fn describe(report: &Report) -> String {
         format!(
             "The log is sound: {entries} entries, {unsigned} of them unsigned and {pruned} pruned."
         ),
-        format!("Its head is {head:.16}, and checkpoints cover it up to entry {checkpointed}."),
+        match checkpointed == entries {
+            true => format!("Its head is {head:.16}, and a checkpoint covers it."),
+            false => format!(
+                "Its head is {head:.16}. No checkpoint covers the entries after {checkpointed}, so their order \
+                 and completeness are not proven. That is usual only for the last second of a running or crashed bus."
+            ),
+        },
     ];
     lines.extend(charters.iter().map(|charter| {
         let event = match charter.reason {

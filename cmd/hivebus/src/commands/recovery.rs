@@ -68,7 +68,7 @@ impl Restore {
         let reset = restored.operator_reset;
         let report = json!({ "status": "restored", "entries": entries, "epoch": epoch, "operator_reset": reset, "previous": previous });
         out.show(&report, || {
-            let mut lines = vec![format!("Restored {entries} entries. Epoch {epoch} begins, with any fleet paused.")];
+            let mut lines = vec![format!("Restored {entries} entries. A new epoch begins, with any fleet paused.")];
             lines.push("Whatever followed the backup is undone, revocations too.".into());
             lines.extend(reset.then(|| "The backup's operator key was not here, so the key that is here took its place.".into()));
             lines.extend(previous.iter().map(|path| format!("The database that was replaced is {path}.")));

@@ -166,7 +166,11 @@ pub fn channels() -> Vec<Fault> {
 }
 
 pub fn exchange() -> Vec<Fault> {
-    let reencodes = maps("/send", "body", |body| body.parse::<Value>().unwrap().to_string());
+    let reencodes = maps("/send", "body", |body| {
+        let mut envelope: Value = body.parse().unwrap();
+        envelope.sort_all_objects();
+        envelope.to_string()
+    });
     let rounds = replaces("/send", "18446744073709551613", "18446744073709552000");
     let swaps_keys =
         forces("/register", "answer_public_key", SecretKey::generate().public().to_string());
