@@ -38,12 +38,8 @@ impl Transport for UnixSocket {
     fn connect(&self, _: Attempt) -> Connecting<'_> {
         Box::pin(async {
             let explain = |error: io::Error| {
-                let next_step = match error.kind() {
-                    io::ErrorKind::InvalidInput => "use a folder with a shorter path",
-                    io::ErrorKind::PermissionDenied => "check its owner, and any sandbox",
-                    _ => "start the bus with `hivebus serve`",
-                };
-                io::Error::new(error.kind(), format!("{}: {error}; {next_step}", self.0.display()))
+                let (path, advice) = (self.0.display(), advice(&error));
+                io::Error::new(error.kind(), format!("{path}: {error}{advice}"))
             };
             Ok(Box::new(UnixStream::connect(&self.0).await.map_err(explain)?) as _)
         })
@@ -53,5 +49,20 @@ impl Transport for UnixSocket {
 impl<T: Transport + ?Sized> Transport for std::sync::Arc<T> {
     fn connect(&self, attempt: Attempt) -> Connecting<'_> {
         T::connect(self, attempt)
+    }
+}
+
+/// What follows a socket's error: any cause that it hides, and after a semicolon the next step.
+fn advice(error: &io::Error) -> &'static str {
+    /// File modes give `EACCES`. Only a filter on system calls answers a connection with this.
+    const EPERM: i32 = 1;
+    match error.kind() {
+        _ if error.raw_os_error() == Some(EPERM) => {
+            ", so a sandbox blocks the connection; use hivebus's MCP tools, which run outside \
+             the sandbox (`hivebus init` sets them up)"
+        }
+        io::ErrorKind::InvalidInput => "; use a folder with a shorter path",
+        io::ErrorKind::PermissionDenied => "; check its owner and mode, and any sandbox",
+        _ => "; start the bus with `hivebus serve`",
     }
 }

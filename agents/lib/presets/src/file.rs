@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use crate::Cli;
 
 /// One user-level settings file, which need not exist.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SettingsFile {
-    /// The CLI that reads it.
-    pub cli: Cli,
-    /// Where it is.
-    pub path: PathBuf,
+#[derive(Clone, Debug)]
+pub(crate) struct SettingsFile {
+    pub(crate) cli: Cli,
+    pub(crate) path: PathBuf,
     pub(crate) syntax: Syntax,
     pub(crate) has_hooks: bool,
     /// The key of its MCP servers, if it holds them.
@@ -35,7 +33,7 @@ impl Cli {
     }
 
     /// Its files for the user at `home`. `moved` is the value of [`Cli::home_variable`].
-    pub fn files(self, home: &Path, moved: Option<&Path>) -> Vec<SettingsFile> {
+    pub(crate) fn files(self, home: &Path, moved: Option<&Path>) -> Vec<SettingsFile> {
         let file = |path, syntax, has_hooks, servers| SettingsFile {
             cli: self,
             path,

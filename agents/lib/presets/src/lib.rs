@@ -1,7 +1,7 @@
 //! What hivebus knows about Claude Code, Codex and Gemini CLI.
 //!
-//! [`settings`] is what connects each [`Cli`] to the bus. A [`SettingsFile`] merges that into a
-//! text with no I/O, and a [`Setup`] does so for the files of this user.
+//! [`settings`] is what connects each [`Cli`] to the bus. A [`Setup`] merges that into the files of
+//! this user, takes it out again, and says what still keeps the CLI off the bus.
 
 mod cli;
 mod file;
@@ -11,9 +11,9 @@ pub mod settings;
 mod setup;
 
 pub use crate::cli::{Cli, UnknownCli};
-pub use crate::file::SettingsFile;
-pub use crate::merge::{Action, Change, Flaw, Merged, Undo};
+use crate::file::SettingsFile;
+pub use crate::merge::Flaw;
 pub use crate::program::{Program, UnusablePath};
 pub use crate::setup::{
-    Edit, Error, Examination, Obstacle, Problem, Setup, find_program, lasting_path,
+    Edit, Error, Examination, Goal, Obstacle, Problem, Setup, find_program, lasting_path,
 };

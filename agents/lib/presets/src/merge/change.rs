@@ -1,26 +1,19 @@
 //! One change to a settings file, whatever its syntax.
 
-use std::fmt;
-
-use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 /// One setting that is added, updated or removed.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Change {
-    /// What is done.
-    pub action: Action,
-    #[serde(rename = "setting", serialize_with = "serialize_path")]
+#[derive(Clone, Debug)]
+pub(crate) struct Change {
+    pub(crate) action: Action,
     pub(super) path: Vec<Step>,
     /// The new value. It is null for a removal.
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub value: Value,
+    pub(super) value: Value,
 }
 
 /// What a [`Change`] does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Action {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Action {
     /// Writes a setting that is missing, with whatever must hold it.
     Add,
     /// Replaces a value where it stands.
@@ -40,7 +33,7 @@ pub(super) enum Step {
 
 impl Change {
     /// The setting's name, such as `hooks.Stop[0]`.
-    pub fn setting(&self) -> String {
+    pub(crate) fn setting(&self) -> String {
         name(&self.path)
     }
 
@@ -50,16 +43,6 @@ impl Change {
 
     pub(super) fn remove(path: Vec<Step>) -> Self {
         Self { action: Action::Remove, path, value: Value::Null }
-    }
-}
-
-impl fmt::Display for Change {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.action {
-            Action::Add => write!(f, "+ {} {}", self.setting(), self.value),
-            Action::Update => write!(f, "~ {} {}", self.setting(), self.value),
-            Action::Remove => write!(f, "- {}", self.setting()),
-        }
     }
 }
 
@@ -81,8 +64,4 @@ pub(super) fn name(path: &[Step]) -> String {
         Step::End => String::new(),
     };
     path.iter().map(part).collect::<String>().trim_start_matches('.').into()
-}
-
-fn serialize_path<S: Serializer>(path: &[Step], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&name(path))
 }

@@ -13,9 +13,10 @@ const ARGS: &str = "args";
 pub(crate) fn program_of(entry: &Value, command: &str, this: &Program) -> Option<String> {
     let words = words(entry)?;
     let [program, first, rest @ ..] = &words[..] else { return None };
-    let is_hivebus = [Path::new("hivebus"), Path::new(this.path())]
-        .iter()
-        .any(|known| known.file_name() == Path::new(program).file_name());
+    // A download such as `hivebus-linux` is often renamed when it is moved.
+    let name = Path::new(program).file_name()?;
+    let is_hivebus = name.as_encoded_bytes().starts_with(b"hivebus")
+        || Some(name) == Path::new(this.path()).file_name();
     // A pipeline or a list that includes hivebus is the user's own work.
     let is_simple = !rest.iter().any(|word| word.contains([';', '&', '|', '<', '>', '`', '(']));
     (is_hivebus && first == command && is_simple).then(|| program.clone())

@@ -13,21 +13,19 @@ mod undo;
 use serde_json::Value;
 
 use self::change::Step;
-pub use self::change::{Action, Change};
+pub(crate) use self::change::{Action, Change};
 use self::plan::Misshapen;
-pub use self::undo::Undo;
+pub(crate) use self::undo::Undo;
 use crate::file::Syntax;
 use crate::{Program, SettingsFile};
 
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 /// A file's new text, and how it differs from the old.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Merged {
-    /// The new text.
-    pub text: String,
-    /// What changed. With no changes, the text is the old one.
-    pub changes: Vec<Change>,
+pub(crate) struct Merged {
+    pub(crate) text: String,
+    /// With no changes, the text is the old one.
+    pub(crate) changes: Vec<Change>,
 }
 
 /// Why a file's text cannot be used.
@@ -42,17 +40,17 @@ pub struct Flaw {
 
 impl SettingsFile {
     /// Adds our entries to `text`, or brings those that are there up to date.
-    pub fn install(&self, text: &str, program: &Program) -> Result<Merged, Flaw> {
+    pub(crate) fn install(&self, text: &str, program: &Program) -> Result<Merged, Flaw> {
         self.merge(text, |settings| plan::install(self, settings, program))
     }
 
     /// Takes our entries out of `text`, with the lists and tables that they leave empty.
-    pub fn remove(&self, text: &str, program: &Program) -> Result<Merged, Flaw> {
+    pub(crate) fn remove(&self, text: &str, program: &Program) -> Result<Merged, Flaw> {
         self.merge(text, |settings| plan::remove(self, settings, program))
     }
 
     /// The settings in `text`. A file with nothing in it has an empty object.
-    pub fn parse(&self, text: &str) -> Result<Value, Flaw> {
+    pub(crate) fn parse(&self, text: &str) -> Result<Value, Flaw> {
         let (_, body) = split_mark(text);
         match self.syntax {
             Syntax::Json { .. } => json::read(body),
@@ -61,7 +59,7 @@ impl SettingsFile {
     }
 
     /// What we can read and keep in `text`, but the CLI itself cannot read.
-    pub fn unreadable(&self, text: &str) -> Option<Flaw> {
+    pub(crate) fn unreadable(&self, text: &str) -> Option<Flaw> {
         let Syntax::Json { comments, byte_order_mark } = self.syntax else { return None };
         match split_mark(text) {
             (BYTE_ORDER_MARK, _) if !byte_order_mark => {

@@ -10,14 +10,14 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 ///
 /// The two differ in spacing and in empty lists, so this holds none of the user's values.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Undo {
+pub(crate) struct Undo {
     stripped: Digest,
     splices: Vec<(Range<usize>, Vec<u8>)>,
 }
 
 impl Undo {
     /// Notes how `original` differs from `stripped`.
-    pub fn between(stripped: &str, original: &str) -> Self {
+    pub(crate) fn between(stripped: &str, original: &str) -> Self {
         let (stripped, original) = (stripped.as_bytes(), original.as_bytes());
         let splices = capture_diff_slices(Algorithm::Myers, stripped, original)
             .iter()
@@ -28,7 +28,7 @@ impl Undo {
     }
 
     /// The original, unless the file has been edited since.
-    pub fn apply(&self, stripped: &str) -> Option<String> {
+    pub(crate) fn apply(&self, stripped: &str) -> Option<String> {
         let stripped =
             Some(stripped.as_bytes()).filter(|text| Digest::of(text) == self.stripped)?;
         let (mut original, mut done) = (Vec::new(), 0);

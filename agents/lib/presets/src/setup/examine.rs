@@ -6,9 +6,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{Error, Setup, switches, trust};
-use crate::merge::{entry, plan};
+use crate::merge::{Action, Change, entry, plan};
 use crate::settings::HOOK_COMMAND;
-use crate::{Action, Change, Cli, Program, SettingsFile};
+use crate::{Cli, Program, SettingsFile};
 
 /// How a CLI's settings stand.
 #[derive(Clone, Debug, Default)]
@@ -76,5 +76,8 @@ fn gaps(file: &SettingsFile, changes: &[Change]) -> Vec<Obstacle> {
             fix: format!("run `hivebus init {}`", file.cli),
         })
     };
-    [("lacks our", missing), ("has an outdated", stale)].into_iter().filter_map(gap).collect()
+    [("lacks hivebus in", missing), ("is out of date in", stale)]
+        .into_iter()
+        .filter_map(gap)
+        .collect()
 }

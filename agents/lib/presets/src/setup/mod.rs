@@ -1,6 +1,7 @@
 //! One CLI's settings on this machine: changing all of its files or none, and examining them.
 
 mod disk;
+mod edit;
 mod examine;
 mod locate;
 mod switches;
@@ -9,13 +10,13 @@ mod trust;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use hivebus_client::files;
-use hivebus_protocol::Digest;
-
-use self::disk::Staged;
+pub use self::edit::{Edit, Goal};
 pub use self::examine::{Examination, Obstacle};
 pub use self::locate::{find_program, lasting_path};
-use crate::{Change, Cli, Flaw, Merged, Program, SettingsFile, Undo};
+use crate::{Cli, Flaw, Program, SettingsFile};
+
+/// A running CLI rewrites its own files now and then, but not this many times in a row.
+const MOST_TRIES: usize = 5;
 
 /// A CLI, its user's settings files as they were read, and the hivebus that they should name.
 #[derive(Clone, Debug)]
@@ -24,21 +25,6 @@ pub struct Setup {
     program: Program,
     /// Each file and its text, if it exists.
     files: Vec<(SettingsFile, Option<String>)>,
-}
-
-/// What is to become of one file.
-#[derive(Clone, Debug)]
-pub struct Edit {
-    /// The file.
-    pub path: PathBuf,
-    /// The settings that change, if any.
-    pub changes: Vec<Change>,
-    /// Its text now, if it exists.
-    pub before: Option<String>,
-    /// Its text afterwards, if it is to exist.
-    pub after: Option<String>,
-    /// Where its [`Undo`] is kept and what that becomes, if it changes.
-    undo: Option<(PathBuf, Option<Undo>)>,
 }
 
 /// A settings file that cannot be used.
@@ -73,83 +59,32 @@ impl Setup {
         Ok(Self { cli, program: program.clone(), files })
     }
 
-    /// The edits that put our entries in. `notes` is the folder for what removal will need.
-    pub fn install(&self, notes: &Path) -> Result<Vec<Edit>, Error> {
-        self.edits(|file, before| {
-            let text = before.unwrap_or_default();
-            let Merged { text: after, changes } = file.install(text, &self.program)?;
-            let mut undo = None;
-            if file.remove(text, &self.program)?.changes.is_empty() {
-                let stripped = file.remove(&after, &self.program)?.text;
-                let is_exact = unless_void(file, stripped.clone()).as_deref() == before;
-                let needed = before.filter(|_| !is_exact);
-                undo = Some((note_for(notes, file), needed.map(|b| Undo::between(&stripped, b))));
-            }
-            Ok((changes, Some(after), undo))
-        })
-    }
-
-    /// The edits that take our entries out.
-    pub fn remove(&self, notes: &Path) -> Result<Vec<Edit>, Error> {
-        self.edits(|file, before| {
-            let Merged { text, changes } =
-                file.remove(before.unwrap_or_default(), &self.program)?;
-            if changes.is_empty() {
-                return Ok((changes, before.map(String::from), None));
-            }
-            let note = note_for(notes, file);
-            // Without its note, a file still loses our entries and keeps the user's.
-            let undo = std::fs::read(&note).ok();
-            let undo = undo.and_then(|json| serde_json::from_slice::<Undo>(&json).ok());
-            let after = undo.and_then(|undo| undo.apply(&text)).or_else(|| unless_void(file, text));
-            Ok((changes, after, Some((note, None))))
-        })
-    }
-
-    /// Makes the edits. Every new file is written out before the first takes its place.
-    pub fn apply(&mut self, edits: &[Edit]) -> Result<(), Error> {
-        let due: Vec<_> = edits.iter().filter(|edit| edit.before != edit.after).collect();
-        let stage = |edit: &&Edit| {
-            Staged::new(&edit.path, edit.after.as_deref()).map_err(Error::at(&edit.path))
-        };
-        let staged = due.iter().map(stage).collect::<Result<Vec<_>, _>>()?;
-        for (note, undo) in due.iter().filter_map(|edit| edit.undo.as_ref()) {
-            let Some(undo) = undo else { continue };
-            let json = serde_json::to_vec(undo).map_err(io::Error::from);
-            json.and_then(|json| files::replace(note, &json)).map_err(Error::at(note))?;
-        }
-        for edit in &due {
-            if disk::read(&edit.path)? != edit.before {
-                return Err(Error::at(&edit.path)(Problem::Overtaken));
+    /// The edits that would reach `goal`, which this value then reflects. Nothing is written.
+    ///
+    /// `notes` is the folder in which an installation leaves what its removal will need.
+    pub fn plan(&mut self, goal: Goal, notes: &Path) -> Result<Vec<Edit>, Error> {
+        let mut edits = Vec::new();
+        for (file, text) in &mut self.files {
+            let edit = Edit::plan(goal, file, text.as_deref(), &self.program, notes);
+            if let Some(edit) = edit.map_err(Error::at(&file.path))? {
+                text.clone_from(&edit.after);
+                edits.push(edit);
             }
         }
-        for (edit, staged) in due.iter().zip(staged) {
-            staged.commit().map_err(Error::at(&edit.path))?;
-            if let Some((spent, None)) = &edit.undo {
-                _ = std::fs::remove_file(spent);
+        Ok(edits)
+    }
+
+    /// As [`Setup::plan`], and makes the edits.
+    pub fn apply(&mut self, goal: Goal, notes: &Path) -> Result<Vec<Edit>, Error> {
+        let mut tries = 1;
+        loop {
+            let edits = self.plan(goal, notes)?;
+            match edit::make_all(&edits) {
+                Err(Error { problem: Problem::Overtaken, .. }) if tries < MOST_TRIES => tries += 1,
+                made => return made.map(|()| edits),
             }
+            *self = Self::read(self.cli, &self.program)?;
         }
-        self.assume(edits);
-        Ok(())
-    }
-
-    /// Takes the edits as made, without writing anything.
-    pub fn assume(&mut self, edits: &[Edit]) {
-        for ((_, text), edit) in self.files.iter_mut().zip(edits) {
-            text.clone_from(&edit.after);
-        }
-    }
-
-    fn edits(
-        &self,
-        plan: impl Fn(&SettingsFile, Option<&str>) -> Result<Planned, Flaw>,
-    ) -> Result<Vec<Edit>, Error> {
-        let edit = |(file, before): &(SettingsFile, Option<String>)| {
-            let (changes, after, undo) =
-                plan(file, before.as_deref()).map_err(Error::at(&file.path))?;
-            Ok(Edit { path: file.path.clone(), changes, before: before.clone(), after, undo })
-        };
-        self.files.iter().map(edit).collect()
     }
 }
 
@@ -168,17 +103,4 @@ impl Problem {
             Self::Overtaken => "close that program and run this again",
         }
     }
-}
-
-/// An [`Edit`]'s `changes`, `after` and `undo`.
-type Planned = (Vec<Change>, Option<String>, Option<(PathBuf, Option<Undo>)>);
-
-/// A file with nothing left in it is deleted, unless a link leads to it.
-fn unless_void(file: &SettingsFile, text: String) -> Option<String> {
-    (!matches!(text.trim(), "" | "{}") || file.path.is_symlink()).then_some(text)
-}
-
-fn note_for(notes: &Path, file: &SettingsFile) -> PathBuf {
-    let path = Digest::of(file.path.as_os_str().as_encoded_bytes());
-    notes.join(format!("{}-{path:.16}.json", file.cli))
 }

@@ -19,10 +19,10 @@ pub(super) fn untrusted(file: &Path, hooks: &[Installed<'_>], config: &Value) ->
                 && record["enabled"] != false
         })
     };
-    let events: Vec<_> = hooks.iter().filter(|hook| !is_trusted(hook)).map(|h| h.event).collect();
-    (!events.is_empty()).then(|| Obstacle {
-        problem: format!("Codex skips our hooks until you trust them: {}", events.join(", ")),
-        fix: "start Codex, type /hooks, and trust and enable each hivebus hook".into(),
+    let skipped = hooks.iter().filter(|hook| !is_trusted(hook)).count();
+    (skipped > 0).then(|| Obstacle {
+        problem: format!("Codex skips {skipped} of the hivebus hooks until you trust them"),
+        fix: "start Codex, type /hooks, and trust and enable each".into(),
     })
 }
 

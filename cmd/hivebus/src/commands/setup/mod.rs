@@ -1,22 +1,15 @@
 //! `init` and `doctor`.
 
-use crate::Outcome;
-use crate::output::Output;
+mod doctor;
+mod init;
 
-#[derive(clap::Args)]
-pub(crate) struct Init {}
+use hivebus_presets::{Program, lasting_path};
 
-impl Init {
-    pub(super) async fn run(self, _: Output) -> Outcome {
-        anyhow::bail!("not built yet")
-    }
-}
+pub(crate) use self::doctor::Doctor;
+pub(crate) use self::init::Init;
+use crate::on_demand;
 
-#[derive(clap::Args)]
-pub(crate) struct Doctor {}
-
-impl Doctor {
-    pub(super) async fn run(self, _: Output) -> Outcome {
-        anyhow::bail!("not built yet")
-    }
+/// This hivebus, as a CLI's settings should name it.
+fn this_program() -> anyhow::Result<Program> {
+    Ok(Program::new(&lasting_path(&on_demand::own_program()?))?)
 }
