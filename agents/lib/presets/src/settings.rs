@@ -66,6 +66,7 @@ fn events(cli: Cli) -> &'static [(&'static str, Option<&'static str>)] {
             ("PostToolUse", None),
             ("Stop", None),
             ("PermissionRequest", None),
+            ("Interrupt", None),
             ("SessionEnd", None),
         ],
         Cli::Gemini => &[
