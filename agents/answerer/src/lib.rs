@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use hivebus_checkout::{Checkout, Status};
 use hivebus_client::{Asked, Client, Response, now};
-use hivebus_protocol::ask::{self, Card, Query};
+use hivebus_protocol::ask::{self, Card, Query, TrustClass};
 use hivebus_protocol::frame::Presence;
 use hivebus_protocol::{Time, name};
 use tokio::sync::{Mutex, Semaphore};
@@ -129,6 +129,13 @@ impl Answerer {
                 ))
             }
         };
+        card.map_or_else(|refusal| refusal, |card| Response::answer(&card))
+    }
+
+    /// A model's `words` as the answer to a direct question, bound to the checkout as it is now.
+    pub async fn inferred(&self, words: String) -> Response {
+        let (answer, trust_class) = (Some(words), Some(TrustClass::ModelInferred));
+        let card = self.status(ask::DIRECT).await.map(|card| Card { answer, trust_class, ..card });
         card.map_or_else(|refusal| refusal, |card| Response::answer(&card))
     }
 

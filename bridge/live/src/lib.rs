@@ -1,1 +1,34 @@
-//! Puts a running coding agent on the bus.
+//! Puts a running Claude Code, Codex or Gemini CLI on the bus.
+//!
+//! The CLI starts [`serve`] as its MCP server, and that process holds the agent's name, key and
+//! connection. The CLI's [`hook`]s and shell commands find it through their common ancestor, and
+//! speak to it over a private socket.
+//!
+//! 1. Mail arrives, and stays on the bus.
+//! 2. A hook announces it, or the CLI's own route wakes the agent. A notice holds only a count.
+//! 3. The agent calls `read`. Once the result is written out, the mail is acknowledged.
+
+mod agent;
+mod attention;
+mod desk;
+mod frame;
+mod hook;
+mod line;
+mod loops;
+mod mcp;
+mod process;
+pub mod roster;
+mod seat;
+mod wake;
+mod wiring;
+
+pub use crate::hook::hook;
+pub use crate::line::shell_name;
+pub use crate::mcp::{ServeError, serve};
+pub use crate::seat::as_name;
+pub use crate::wiring::{Bus, Pending, Repository, Settings, Unjoined};
+
+/// Every mutex here guards plain data that is valid between any two statements.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

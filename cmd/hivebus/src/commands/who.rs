@@ -3,8 +3,9 @@
 use anyhow::ensure;
 use clap::Args;
 use hivebus_client::Client;
+use hivebus_live::roster;
 use hivebus_protocol::control::Handle;
-use hivebus_protocol::frame::{self, Activity, Agent};
+use hivebus_protocol::frame::{self, Agent};
 use serde_json::json;
 
 use crate::connect::Server;
@@ -51,42 +52,21 @@ impl Who {
     pub(super) async fn run(self, out: Output) -> Outcome {
         let mut agents = self.server.view(self.me.chosen()).await?.who(frame::Who::All).await?;
         let local = self.server.address()?.layout().is_some();
-        let retired = |agent: &Agent| {
-            agent.finished
-                || (local && agent.machine.is_none() && is_gone(&agent.presence.checkout))
-        };
+        let retired = |agent: &Agent| roster::is_retired(agent, local);
         agents.retain(|agent| (agent.online || !self.online) && (self.all || !retired(agent)));
         out.show(&json!({ "agents": agents }), || {
             Table::new(
                 ["AGENT", "STATE", "CLI", "BRANCH", "CHECKOUT", "HANDLE", "ROLES", "KEY"],
                 agents.iter().map(|agent| row(agent, retired(agent))),
             )
-            .or("Nobody is on the bus. Start `hivebus answer` in a checkout, or `hivebus listen`.")
+            .or("Nobody is on the bus. Run `hivebus init`, or `hivebus answer` in a checkout.")
         })?;
         Ok(Exit::Success)
     }
 }
 
-/// A path that is not UTF-8 arrives altered, so it cannot be looked for.
-fn is_gone(checkout: &str) -> bool {
-    checkout.starts_with('/')
-        && !checkout.contains(char::REPLACEMENT_CHARACTER)
-        && std::path::Path::new(checkout).try_exists().is_ok_and(|there| !there)
-}
-
 fn row(agent: &Agent, retired: bool) -> [String; 8] {
-    let state = match agent {
-        Agent { revoked: true, .. } => "revoked",
-        _ if retired => "retired",
-        Agent { online: false, .. } => "offline",
-        _ if let Some(activity) = agent.presence.activity => match activity {
-            Activity::Busy => "busy",
-            Activity::Idle => "idle",
-            Activity::Waiting => "waiting for a person",
-        },
-        _ if agent.presence.answers.is_empty() => "online",
-        _ => "answering",
-    };
+    let state = roster::state(agent, retired);
     let handle = match &agent.handle {
         Handle { handle, .. } if handle.is_empty() => String::new(),
         Handle { handle, repository } if repository.is_empty() => format!("@{handle}"),
