@@ -59,14 +59,16 @@ impl Client {
         self.envelope(payload).to([to]).in_thread(thread)
     }
 
-    /// Takes the lease on `resource`, if nobody holds it. `witness` is told, in the thread of that name.
+    /// Takes the lease on `resource`, a thread's id or `KIND:NAME`, if nobody holds it.
+    ///
+    /// `witness` is told, in the thread of that name.
     pub async fn take_lease(
         &self,
         resource: &str,
         term: Duration,
         witness: &str,
     ) -> Result<Fence, Error> {
-        let take = Take { resource: resource.into(), seconds: term.as_secs() };
+        let take = Take { resource: resource.into(), seconds: seconds(term) };
         let generation = self.send(self.in_thread(resource, witness, &take)).await?.seq;
         Ok(Fence { resource: resource.into(), generation })
     }
@@ -78,7 +80,7 @@ impl Client {
         term: Duration,
         witness: &str,
     ) -> Result<Receipt, Error> {
-        let renew = Renew { lease: lease.clone(), seconds: term.as_secs() };
+        let renew = Renew { lease: lease.clone(), seconds: seconds(term) };
         self.send(self.in_thread(&lease.resource, witness, &renew)).await
     }
 
@@ -131,7 +133,9 @@ impl Client {
         entry: &Entry,
         mut to: impl AsyncWrite + Unpin,
     ) -> Result<Artifact, Error> {
-        let artifact: Artifact = entry.verify()?.payload()?;
+        let envelope = entry.verify()?;
+        self.trust_at(&envelope.from, envelope.signer(), entry.seq).await?;
+        let artifact: Artifact = envelope.payload()?;
         let mut offsets =
             (0..artifact.size_bytes.min(limits::ARTIFACT_BYTES)).step_by(limits::CHUNK_BYTES);
         let (mut hasher, mut in_flight) = (Hasher::default(), VecDeque::new());
@@ -155,6 +159,11 @@ impl Client {
         };
         (hasher.finish() == artifact.sha256).then(|| artifact.clone()).ok_or_else(damaged)
     }
+}
+
+/// Rounds up, since a lease that ends sooner than its holder thinks is the worse mistake.
+fn seconds(term: Duration) -> u64 {
+    term.as_secs().saturating_add((term.subsec_nanos() > 0).into())
 }
 
 fn io(name: &str, error: std::io::Error) -> Error {

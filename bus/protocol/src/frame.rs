@@ -50,7 +50,8 @@ pub enum Hello {
     Login(Box<Login>),
     /// Stop the bus: the challenge, signed by the bus's own key. Every version accepts this frame.
     Stop(Signature),
-    /// Sent by a relay before it hands the stream to someone else. It gets no reply, and holds for good.
+    /// Sent by a relay before it hands the stream to someone else. It gets no reply. Once one
+    /// has set [`Relay::only`], no other can follow.
     Relay(Relay),
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Digest, Envelope, Payload, PublicKey, Refusal, Time, limits, mail};
 
-/// Opens the envelope's thread as a task, and admits a guest to the bus until it is closed.
+/// Begins the envelope's thread as a task, and admits a guest to the bus until it is closed.
 ///
 /// Sponsor and guest may send each other `task.*` and `lease.*` envelopes in that thread. Beyond
 /// that the guest can only talk, as its sponsor can, so no operator is needed.
@@ -34,7 +34,8 @@ impl Payload for Close {
 
 /// Takes a lease that nobody holds. Its generation is this entry's place in the log.
 ///
-/// In a task the resource must be the thread's id. Any other needs a grant to send `lease.*`.
+/// A resource is the id of a thread that has begun, or [stands alone](stands_alone). A task's
+/// parties may lease its thread. Any other lease needs a grant to send `lease.*`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Take {
     /// What is leased.
@@ -148,6 +149,13 @@ pub struct Artifact {
 
 impl Payload for Artifact {
     const TYPE: &'static str = "artifact.stored";
+}
+
+/// Whether `resource` is written `KIND:NAME`, as one that is no thread must be.
+///
+/// Anyone may open a task, so its thread must not be able to stand in for such a resource.
+pub fn stands_alone(resource: &str) -> bool {
+    resource.contains(':')
 }
 
 /// Whether entries of this type move their thread on, as a guard on its last entry sees it.

@@ -63,10 +63,8 @@ impl Artifacts {
         }
         let missing =
             |_| Code::NotFound.because(format!("nothing was uploaded under the id {id:?}"));
-        let (mut file, mut hasher) = (File::open(&upload).map_err(missing)?, Hasher::default());
-        let size = io::copy(&mut io::BufReader::with_capacity(1 << 16, &mut file), &mut hasher)
-            .map_err(failed)?;
-        if (hasher.finish(), size) != (artifact.sha256, artifact.size_bytes) {
+        let file = File::open(&upload).map_err(missing)?;
+        if !holds(&file, artifact).map_err(failed)? {
             _ = fs::remove_file(upload);
             return Err(Code::Invalid.because("the upload is not what was signed; upload it again"));
         }
@@ -82,7 +80,11 @@ impl Artifacts {
     /// The bytes from `offset` on, as many as one frame takes. None means the end.
     pub(crate) fn read(&self, digest: Digest, offset: u64) -> Result<Chunk, Refusal> {
         let mut bytes = Vec::with_capacity(limits::CHUNK_BYTES);
-        let mut file = File::open(self.path(digest)).map_err(failed)?;
+        let mut file = File::open(self.path(digest)).map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => Code::NotFound
+                .because(format!("the bus has lost the artifact {digest}; have it sent again")),
+            _ => failed(error),
+        })?;
         file.seek(SeekFrom::Start(offset)).map_err(failed)?;
         file.take(limits::CHUNK_BYTES as u64).read_to_end(&mut bytes).map_err(failed)?;
         Ok(Chunk(bytes))
@@ -102,13 +104,20 @@ impl Artifacts {
         }
     }
 
-    fn path(&self, digest: Digest) -> PathBuf {
+    pub(crate) fn path(&self, digest: Digest) -> PathBuf {
         self.dir.join(digest.to_string())
     }
 
     fn incoming(&self, sender: &str, id: &str) -> PathBuf {
         self.dir.join("incoming").join(Digest::of(format!("{sender} {id}").as_bytes()).to_string())
     }
+}
+
+/// Whether the rest of `file` is the bytes that were signed.
+pub(crate) fn holds(file: &File, artifact: &Artifact) -> io::Result<bool> {
+    let mut hasher = Hasher::default();
+    let size = io::copy(&mut io::BufReader::with_capacity(1 << 16, file), &mut hasher)?;
+    Ok((hasher.finish(), size) == (artifact.sha256, artifact.size_bytes))
 }
 
 /// Refuses if the disk that holds `path` has less than `reserve` bytes free.

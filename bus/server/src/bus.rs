@@ -133,6 +133,11 @@ impl Bus {
         &self.0.charter
     }
 
+    /// Whether `key` is an enrolled machine's, so that a door can ration what strangers get.
+    pub async fn is_machine(&self, key: PublicKey) -> bool {
+        self.run(move |core| Ok(core.registry.is_machine(key))).await.unwrap_or(false)
+    }
+
     /// How many connections are open.
     pub fn connections(&self) -> usize {
         limits::CONNECTIONS - self.0.room.available_permits()

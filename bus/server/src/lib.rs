@@ -22,6 +22,7 @@
 mod artifacts;
 pub mod audit;
 mod bus;
+mod cargo;
 mod config;
 mod core;
 mod error;

@@ -9,17 +9,29 @@ use hivebus_protocol::name::OPERATOR;
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
+use crate::artifacts::Artifacts;
 use crate::core::Core;
 use crate::error::At;
 use crate::layout::beside;
 use crate::store::Store;
-use crate::{Config, Error, Layout, audit, index};
+use crate::{Config, Error, Layout, audit, cargo, index};
+
+/// The artifacts that went into a backup, or came out of one.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Carried {
+    /// How many different ones.
+    pub artifacts: usize,
+    /// The entries whose artifact was missing or damaged when the backup was made.
+    pub lost: Vec<u64>,
+}
 
 /// What [`restore`] did.
 #[derive(Debug, Serialize)]
 pub struct Restored {
     /// How many entries the backup had.
     pub entries: u64,
+    /// Its artifacts.
+    pub carried: Carried,
     /// The charter that starts the new epoch.
     pub charter: Charter,
     /// Whether the backup's operator key was not at hand, so that the one here took its place.
@@ -28,15 +40,19 @@ pub struct Restored {
     pub previous: Option<PathBuf>,
 }
 
-/// Copies the database to the new file `to`, whether or not its bus is running.
+/// Copies the database and its artifacts to the new file `to`, whether or not its bus is running.
 ///
-/// The copy holds no secret key.
-pub fn backup(database: &Path, to: &Path) -> Result<(), Error> {
+/// The copy holds no secret key. A damaged artifact is left out, so that the rest is still saved.
+pub fn backup(database: &Path, to: &Path) -> Result<Carried, Error> {
     if to.symlink_metadata().is_ok() {
         return Err("it exists, and a backup never overwrites; choose a new name").at(to);
     }
-    copy(database, to)?.persist_noclobber(to).at(to)?;
-    files::sync_parent(to).at(to)
+    // An artifact is stored before its entry, so every one that the copy names is there.
+    let copy = copy(database, to)?;
+    let carried = cargo::load(copy.path(), &Artifacts::of(&Config::new(database)))?;
+    copy.persist_noclobber(to).at(to)?;
+    files::sync_parent(to).at(to)?;
+    Ok(carried)
 }
 
 /// Replaces a stopped bus's database with a backup that passes its audit, in a new epoch.
@@ -50,6 +66,7 @@ pub fn restore(backup: &Path, config: &Config) -> Result<Restored, Error> {
     let database = config.database.canonicalize().at(&config.database)?;
     let staged = copy(backup, &database)?.into_temp_path();
     let entries = audit::verify(&staged, Vec::new(), |_| {})?.entries;
+    let carried = cargo::unload(&staged, &Artifacts::of(config))?;
 
     let mut core =
         Core::open_with_key(Config { database: staged.to_path_buf(), ..config.clone() }, &layout)?;
@@ -74,7 +91,7 @@ pub fn restore(backup: &Path, config: &Config) -> Result<Restored, Error> {
     index::discard(&layout.index())?;
     staged.persist(&database).at(&database)?;
     files::sync_parent(&database).at(&database)?;
-    Ok(Restored { entries, charter, operator_reset, previous })
+    Ok(Restored { entries, carried, charter, operator_reset, previous })
 }
 
 /// Gives a stopped bus a new operator key, and logs that. Earlier grants stay in force.

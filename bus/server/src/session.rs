@@ -90,9 +90,9 @@ impl<S: Stream> Session<'_, S> {
             let outcome = match self.reader.next::<Json>().await?.parse() {
                 Ok(Hello::Login(login)) => self.log_in(*login, &greeting).await.map(Some),
                 Ok(Hello::Stop(proof)) => self.stop(&proof, &greeting).await.map(|()| None),
+                // Relays may follow each other until one confines the stream to a name.
                 Ok(Hello::Relay(relay))
-                    if self.relay.is_none()
-                        && *self.door == Door::Local
+                    if self.relay.as_ref().is_none_or(|earlier| earlier.only.is_none())
                         && relay.machine.len() <= limits::ID_BYTES =>
                 {
                     self.relay = Some(relay);

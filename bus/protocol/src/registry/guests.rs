@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Fact, Judgement, Owner, Registry};
 use crate::control::{Enrol, Invite};
 use crate::name::{self, OPERATOR};
-use crate::work::{Lease, Open};
+use crate::work::{Lease, Open, stands_alone};
 use crate::{Code, PublicKey, Refusal, Verified, type_matches};
 
 /// A thread that was opened with a guest.
@@ -54,6 +54,11 @@ impl Registry {
         prefixes.rfind(|prefix| self.owner(prefix).is_some_and(|owner| owner.machine))
     }
 
+    /// Whether `key` is that of an enrolled machine that has not been shut out.
+    pub fn is_machine(&self, key: PublicKey) -> bool {
+        !self.is_revoked(key) && self.names().any(|(_, o)| o.machine && o.key == Some(key))
+    }
+
     /// Checks that `name`, if it is a guest, is still welcome.
     pub(super) fn check_task_is_open(&self, name: &str) -> Result<(), Refusal> {
         let Some(task) = self.task_of(name) else { return Ok(()) };
@@ -69,8 +74,8 @@ impl Registry {
             return false;
         };
         let party = |name: &String| [&task.sponsor, &task.guest].contains(&name);
-        let own_lease = Lease::resource_of(envelope)
-            .is_ok_and(|resource| resource.as_ref() == Some(&envelope.thread_id));
+        let own = |resource: String| resource == envelope.thread_id && !stands_alone(&resource);
+        let own_lease = Lease::resource_of(envelope).ok().flatten().is_some_and(own);
         (own_lease || type_matches("task.*", &envelope.kind))
             && party(&envelope.from)
             && !envelope.recipients().is_empty()
@@ -109,16 +114,27 @@ impl Registry {
         let task = task.ok_or_else(|| {
             Code::NotFound.because(format!("{from} has no task in the thread {thread}"))
         })?;
-        Ok(vec![Fact::Task(thread.clone(), Task { closed: true, ..task.clone() })])
+        let closed = Fact::Task(thread.clone(), Task { closed: true, ..task.clone() });
+        Ok(self.leave_rooms(&[&task.guest]).into_iter().chain([closed]).collect())
     }
 
-    /// The facts that close every open task that `name` takes part in.
-    pub(super) fn close_tasks_of(&self, name: &str) -> impl Iterator<Item = Fact> {
-        let open = self
-            .tasks
-            .iter()
-            .filter(move |(_, task)| !task.closed && (task.sponsor == name || task.guest == name));
-        open.map(|(thread, task)| Fact::Task(thread.clone(), Task { closed: true, ..task.clone() }))
+    /// The facts that take `name` out of every room and task, and its guests with it.
+    pub(super) fn withdraw(&self, name: &str) -> Vec<Fact> {
+        let takes_part = |task: &Task| !task.closed && (task.sponsor == name || task.guest == name);
+        let open = || self.tasks.iter().filter(|(_, task)| takes_part(task));
+        let leaving: Vec<_> = open().map(|(_, task)| task.guest.as_str()).chain([name]).collect();
+        let closed = open().map(|(thread, task)| {
+            Fact::Task(thread.clone(), Task { closed: true, ..task.clone() })
+        });
+        self.leave_rooms(&leaving).into_iter().chain(closed).collect()
+    }
+
+    fn leave_rooms(&self, names: &[&str]) -> Vec<Fact> {
+        let changed = self.rooms.iter().filter_map(|(room_name, room)| {
+            let left = names.iter().fold(room.clone(), |room, name| room.without(name));
+            (left != *room).then(|| Fact::Room(room_name.clone(), left))
+        });
+        changed.collect()
     }
 
     pub(super) fn judge_invite(
@@ -128,6 +144,14 @@ impl Registry {
     ) -> Judgement {
         name::check("prefix", &prefix)?;
         self.check_free(&prefix)?;
+        // The names of a machine that was released may wait there for its successor.
+        let below = format!("{prefix}/");
+        if self.owner(&prefix).is_none()
+            && let Some((taken, _)) = self.names().find(|(name, _)| name.starts_with(&below))
+        {
+            return Err(Code::Conflict
+                .because(format!("{taken} already lies below {prefix}; choose another prefix")));
+        }
         Code::Conflict
             .unless(self.invitation(ticket).is_none(), || "that ticket was given out before")?;
         Ok(vec![Fact::Invitation(ticket, Invitation { prefix, seq, seconds, used: false })])
@@ -145,6 +169,10 @@ impl Registry {
         Code::Replayed.unless(
             !invitation.used,
             || "the invitation has already been used; ask for a new one",
+        )?;
+        Code::Revoked.unless(
+            !self.is_revoked(enrol.ticket),
+            || "the operator withdrew the invitation; ask for a new one",
         )?;
         let owner = Owner { machine: true, ..self.first_owner(envelope, enrol.key)? };
         let used = Invitation { used: true, ..invitation.clone() };

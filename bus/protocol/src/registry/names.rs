@@ -61,6 +61,10 @@ impl Registry {
 
     pub(super) fn judge_rotation(&self, envelope: &Verified, seq: u64) -> Judgement {
         let mut owner = self.claimed(&envelope.from)?.clone();
+        Code::Forbidden.unless(
+            !owner.machine,
+            || "a machine's key does not rotate; release its prefix, and invite it again",
+        )?;
         let unconsented = || Code::BadSignature.because("the new key did not sign the rotation");
         let new = Rotation::successor(envelope).ok_or_else(unconsented)?;
         let old = envelope.signer();

@@ -84,11 +84,7 @@ impl Registry {
     /// The name's next owner inherits nothing, so it also leaves every room and task.
     fn judge_release(&self, Release { name, .. }: Release, seq: u64) -> Judgement {
         self.claimed(&name)?;
-        let rooms = self.rooms.iter().filter_map(|(room_name, room)| {
-            let left = room.without(&name);
-            (left != *room).then(|| Fact::Room(room_name.clone(), left))
-        });
-        let mut facts: Vec<_> = rooms.chain(self.close_tasks_of(&name)).collect();
+        let mut facts = self.withdraw(&name);
         facts.push(Fact::Name(name, Owner { released: seq, ..Owner::default() }));
         Ok(facts)
     }

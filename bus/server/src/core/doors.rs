@@ -20,6 +20,12 @@ impl Core {
     /// Checks that the peer may take its free name with `claim`.
     pub(super) fn check_may_claim(&self, peer: &Peer, claim: &Verified) -> Result<(), Failure> {
         let name = &peer.name;
+        // Releasing a guest ends its task, and must not leave it free to come back as an agent.
+        let confined = peer.relay.as_ref().is_some_and(|relay| relay.only.as_ref() == Some(name));
+        let released = self.registry.owner(name).is_some_and(|owner| owner.key.is_none());
+        Code::Finished.unless(!(confined && released), || {
+            format!("the operator released the name {name}; dispatch a new task")
+        })?;
         match (claim.kind.as_str(), &peer.door) {
             (Enrol::TYPE, Door::Machine(key)) if *key == peer.key => {
                 self.check_in_time(&claim.payload()?)?
@@ -47,7 +53,12 @@ impl Core {
         let enrolled = matches!(peer.door, Door::Machine(_))
             .then(|| self.registry.machine_of(&peer.name))
             .flatten();
-        peer.relay.as_ref().map(|relay| relay.machine.clone()).or(enrolled.map(Into::into))
+        match (&peer.relay, enrolled) {
+            // Whatever a machine says of a relay, it cannot pass for another machine.
+            (Some(relay), Some(prefix)) => Some(format!("{} via {prefix}", relay.machine)),
+            (Some(relay), None) => Some(relay.machine.clone()),
+            (None, prefix) => prefix.map(Into::into),
+        }
     }
 
     fn check_door(&self, Peer { name, door, relay, .. }: &Peer) -> Result<(), Refusal> {
@@ -67,7 +78,11 @@ impl Core {
             Code::Forbidden
                 .because(format!("this machine is not enrolled for the name {name}; {next_step}"))
         };
-        self.registry.check_owner(prefix.ok_or_else(outside)?, *key)
+        Code::Revoked.unless(
+            !self.registry.is_revoked(*key),
+            || "the operator has shut this machine out; `hivebus join --leave` goes back to the local bus",
+        )?;
+        prefix.map(drop).ok_or_else(outside)
     }
 
     /// The registry judges the rest of an invitation.

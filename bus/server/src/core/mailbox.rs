@@ -64,6 +64,9 @@ impl Core {
             Code::Finished.unless(!finished, || {
                 format!("the task of {to} has finished, so it cannot read mail")
             })?;
+            Code::Invalid.unless(self.registry.machine_of(to) != Some(to), || {
+                format!("{to} is a machine, and reads no mail; its agents are called {to}/NAME")
+            })?;
             let revoked = self.registry.key_of(to).is_some_and(|key| self.registry.is_revoked(key));
             Code::Finished.unless(!revoked, || {
                 format!("the key of {to} is revoked, so it cannot read mail")

@@ -110,7 +110,10 @@ impl Core {
     ) -> Result<Step, Failure> {
         let entry = (1..=self.log.head).contains(&seq).then(|| self.entry(seq)).transpose()?;
         let entry = entry.filter(|entry| {
-            entry.route.kind == Artifact::TYPE && self.registry.scope(name).admits(entry)
+            // Only an envelope that came over a proven connection was checked against its upload.
+            entry.route.kind == Artifact::TYPE
+                && !entry.origin.is_keyless()
+                && self.registry.scope(name).admits(entry)
         });
         let entry = entry.ok_or_else(|| {
             Code::NotFound.because(format!("entry {seq} is no artifact that {name} may read"))

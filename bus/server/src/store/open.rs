@@ -55,6 +55,11 @@ impl Store {
         }
     }
 
+    /// Opens a copy that nobody else has, leaving it the single file that it is.
+    pub(crate) fn edit_copy(path: &Path) -> Result<Self, Error> {
+        Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)
+    }
+
     /// Refuses another program's file by its header alone, creating and changing nothing.
     pub(crate) fn recognise(path: &Path) -> Result<(), Error> {
         if !path.exists() {

@@ -1,7 +1,7 @@
-//! Leases, and where each thread ends.
+//! Leases, where each thread ends, and the artifacts that a backup carries.
 
-use hivebus_protocol::Json;
-use hivebus_protocol::work::Lease;
+use hivebus_protocol::work::{Artifact, Lease};
+use hivebus_protocol::{Digest, Json, Payload};
 
 use super::{Result, Store, first, json};
 
@@ -29,5 +29,36 @@ impl Store {
 
     pub(crate) fn put_thread_end(&self, thread: &str, seq: u64) -> Result<()> {
         self.write("REPLACE INTO threads VALUES (?, ?)", (thread, seq)).map(drop)
+    }
+
+    /// The entries that record artifacts.
+    pub(crate) fn artifact_entries(&self) -> Result<Vec<u64>> {
+        self.all("SELECT seq FROM log WHERE route ->> 'type' = ?", [Artifact::TYPE], first)
+    }
+
+    /// Whether this is a backup that carries artifacts.
+    pub(crate) fn has_cargo(&self) -> Result<bool> {
+        self.db.table_exists(None, "cargo")
+    }
+
+    /// Adds the next part of an artifact to a backup.
+    pub(crate) fn put_cargo(&self, digest: Digest, offset: u64, bytes: &[u8]) -> Result<()> {
+        let table = "CREATE TABLE IF NOT EXISTS cargo \
+                     (digest BLOB, offset INTEGER, bytes BLOB NOT NULL, PRIMARY KEY (digest, offset))";
+        self.write(table, [])?;
+        self.write("INSERT INTO cargo VALUES (?, ?, ?)", (digest.0, offset, bytes)).map(drop)
+    }
+
+    pub(crate) fn cargo(&self, digest: Digest, offset: u64) -> Result<Option<Vec<u8>>> {
+        self.one(
+            "SELECT bytes FROM cargo WHERE digest = ? AND offset = ?",
+            (digest.0, offset),
+            first,
+        )
+    }
+
+    /// Makes a backup an ordinary database again.
+    pub(crate) fn drop_cargo(&self) -> Result<()> {
+        self.db.execute_batch("DROP TABLE cargo; VACUUM")
     }
 }

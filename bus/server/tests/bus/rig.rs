@@ -42,7 +42,7 @@ impl Rig {
     }
 
     pub fn bus(&self) -> Bus {
-        self.current.0.lock().unwrap().clone()
+        self.current.bus()
     }
 
     pub fn transport(&self) -> Current {
@@ -100,9 +100,15 @@ impl Rig {
     }
 }
 
+impl Current {
+    pub fn bus(&self) -> Bus {
+        self.0.lock().unwrap().clone()
+    }
+}
+
 impl Transport for Current {
     fn connect(&self, attempt: Attempt) -> Connecting<'_> {
-        let bus = self.0.lock().unwrap().clone();
+        let bus = self.bus();
         Box::pin(async move { bus.connect(attempt).await })
     }
 }

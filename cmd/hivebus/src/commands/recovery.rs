@@ -14,7 +14,7 @@ use crate::{Exit, Outcome, whoami};
 
 #[derive(Args)]
 pub(crate) struct Backup {
-    /// A new file to write; it holds every message, and no secret key
+    /// A new file to write; it holds every message and artifact, and no secret key
     file: PathBuf,
     #[command(flatten)]
     database: Database,
@@ -40,12 +40,14 @@ impl Backup {
         whoami::refuse_agents()?;
         let layout = self.database.layout()?;
         super::audit::seal(&layout).await;
-        recovery::backup(layout.database(), &self.file)?;
+        let recovery::Carried { artifacts, lost } =
+            recovery::backup(layout.database(), &self.file)?;
+        report_lost(&lost);
         let (file, key) = (self.file.to_string_lossy(), layout.operator_key());
-        out.show(&json!({ "status": "saved", "file": file }), || {
+        out.show(&json!({ "status": "saved", "file": file, "artifacts": artifacts, "lost_artifacts": lost }), || {
             format!("Saved {file}. It holds no keys: keep a copy of {} too.", key.display())
         })?;
-        Ok(Exit::Success)
+        Ok(Exit::verified(lost.is_empty()))
     }
 }
 
@@ -63,10 +65,12 @@ impl Restore {
                 restored => restored?,
             };
         pin_operator(&restored.charter)?;
+        let recovery::Carried { artifacts, lost } = &restored.carried;
+        report_lost(lost);
         let (entries, epoch) = (restored.entries, restored.charter.bus.epoch);
         let previous = restored.previous.as_ref().map(|path| path.to_string_lossy());
         let reset = restored.operator_reset;
-        let report = json!({ "status": "restored", "entries": entries, "epoch": epoch, "operator_reset": reset, "previous": previous });
+        let report = json!({ "status": "restored", "entries": entries, "artifacts": artifacts, "lost_artifacts": lost, "epoch": epoch, "operator_reset": reset, "previous": previous });
         out.show(&report, || {
             let mut lines = vec![format!("Restored {entries} entries. A new epoch begins, with any fleet paused.")];
             lines.push("Whatever followed the backup is undone, revocations too.".into());
@@ -89,6 +93,14 @@ impl Operator {
             format!("The operator key is now {key}, and the log shows it.\nOn other machines, run `hivebus pin forget {pin}`.")
         })?;
         Ok(Exit::Success)
+    }
+}
+
+fn report_lost(entries: &[u64]) {
+    for seq in entries {
+        tracing::warn!(
+            "the backup lacks the artifact of entry {seq}, whose file was missing or damaged"
+        );
     }
 }
 
