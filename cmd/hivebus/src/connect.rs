@@ -8,6 +8,7 @@ use clap::Args;
 use hivebus_client::{Client, Home, Identity, Options, Pins, Transport, UnixSocket};
 use hivebus_protocol::Code;
 use hivebus_protocol::name::OPERATOR;
+use hivebus_quic::{Hub, Hubs};
 use hivebus_server::Layout;
 use hivebus_v0::Http;
 
@@ -19,7 +20,7 @@ use crate::whoami;
 
 #[derive(Args, Debug)]
 pub(crate) struct Server {
-    /// The bus: a socket's path, or an http, ssh or quic URL [default: the local bus, started if need be]
+    /// The bus: a socket's path, or an http, ssh or quic URL [default: the joined bus, or the local one, started if need be]
     #[arg(long, env = "HIVEBUS_SERVER", hide_env_values = true, value_parser = trimmed, display_order = 800)]
     server: Option<String>,
     #[command(flatten)]
@@ -32,7 +33,7 @@ pub(crate) struct Operator {
     #[arg(long, value_name = "FILE", display_order = 801)]
     operator_key: Option<PathBuf>,
     #[command(flatten)]
-    server: Server,
+    pub(crate) server: Server,
 }
 
 #[derive(Args, Debug)]
@@ -65,6 +66,9 @@ impl Server {
         if let Some(url) = self.http_url() {
             return Ok(Address::Http(Http::new(url, self.session.settings(client)?)?));
         }
+        if let Some(hub) = self.hub()? {
+            return Ok(Address::Remote(Arc::new(hub.dialer(&Home::from_env()?)?)));
+        }
         let server = self.server.as_deref().unwrap_or_default();
         let path = server.strip_prefix("unix://").or_else(|| server.strip_prefix("unix:"));
         Ok(match path {
@@ -78,6 +82,30 @@ impl Server {
                 "server URL must use http or https, ssh or quic, or be a socket's path: {server}"
             ),
         })
+    }
+
+    /// The bus, if it is one that this machine has joined.
+    fn hub(&self) -> anyhow::Result<Option<Hub>> {
+        let hubs = || Hubs::of(&Home::from_env()?);
+        match self.server.as_deref().unwrap_or_default() {
+            "" => Ok(hubs()?.chosen().cloned()),
+            url if url.starts_with("quic://") => Ok(Some(hubs()?.at(url.parse()?).context(
+                "this machine has joined no bus; run `hivebus invite PREFIX` on the bus's machine",
+            )?)),
+            _ => Ok(None),
+        }
+    }
+
+    /// What `name` is called on this bus: on a joined one, it goes below the machine's prefix.
+    ///
+    /// Whatever is wrong with the record of that bus is reported on connecting.
+    pub(crate) fn qualified(&self, name: &str) -> String {
+        self.hub().ok().flatten().map_or_else(|| name.into(), |hub| hub.qualified(name))
+    }
+
+    /// Options that act as `name` on this bus, with its stored key.
+    pub(crate) fn options(&self, name: &str) -> anyhow::Result<Options> {
+        Ok(Home::from_env()?.options(&self.qualified(name))?)
     }
 
     fn http_url(&self) -> Option<&str> {
@@ -103,7 +131,7 @@ impl Server {
             whoami::refuse_agents()?;
             return Ok((self.connect_operator(None).await?, self.session.implied(OPERATOR)?));
         }
-        let options = Home::from_env()?.options(&name.unwrap_or_else(whoami::default_name))?;
+        let options = self.options(&name.unwrap_or_else(whoami::default_name))?;
         let address = self.address_for(Some(&options))?;
         let client = address.connect(options).await?;
         let kept = if let Address::Http(http) = address { http.session().await? } else { None };
@@ -121,7 +149,7 @@ impl Server {
         if name.is_none() && live_session.is_some() {
             return Ok(self.resume(pins).await?.0);
         }
-        let mut options = Home::from_env()?.options(&name.unwrap_or_else(whoami::default_name))?;
+        let mut options = self.options(&name.unwrap_or_else(whoami::default_name))?;
         options.pins = pins;
         let Some(url) = live_session else { return self.connect_with(options).await };
         let mut settings = self.session.settings(Some(&options))?;
@@ -140,7 +168,7 @@ impl Server {
 
     /// Connects under `name`, with its stored key.
     pub(crate) async fn connect(&self, name: &str) -> anyhow::Result<Client> {
-        self.connect_with(Home::from_env()?.options(name)?).await
+        self.connect_with(self.options(name)?).await
     }
 
     pub(crate) async fn connect_with(&self, options: Options) -> anyhow::Result<Client> {
@@ -160,6 +188,12 @@ impl Server {
     }
 
     async fn connect_operator(&self, key_file: Option<PathBuf>) -> anyhow::Result<Client> {
+        if let Some(Hub { address, .. }) = self.hub()? {
+            bail!(
+                "the operator of {address} cannot work through a joined machine; run this on the \
+                 bus's machine, or with --server ssh://HOST"
+            );
+        }
         let key_file = match key_file {
             Some(key_file) => key_file,
             None => {

@@ -77,6 +77,7 @@ fn run(command: Command, out: Output) -> Outcome {
     output::log_to_stderr();
     let runtime = command.runtime().enable_all().build()?;
     let outcome = runtime.block_on(command.run(out));
+    runtime.block_on(hivebus_quic::hang_up());
     // A scan or a search that is still running has nobody left to answer.
     runtime.shutdown_background();
     outcome

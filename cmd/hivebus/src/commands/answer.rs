@@ -109,8 +109,8 @@ impl Answer {
         let mut settings = Settings::new("", &self.repo);
         let labels = &mut settings.labels;
         let by_folder = || format!("{}/{}", whoami::user(), whoami::as_name(&labels.project));
-        labels.agent =
-            self.agent.clone().or_else(whoami::from_environment).unwrap_or_else(by_folder);
+        let name = self.agent.clone().or_else(whoami::from_environment).unwrap_or_else(by_folder);
+        labels.agent = self.server.qualified(&name);
         if let Some(project) = self.project.clone().filter(|project| !project.is_empty()) {
             labels.project = project;
         }

@@ -93,7 +93,7 @@ impl Key {
                 })?;
             }
             Self::Rotate { name, me, server } => {
-                let name = name.unwrap_or_else(|| me.name());
+                let name = server.qualified(&name.unwrap_or_else(|| me.name()));
                 ensure!(
                     home.key_file(&name).exists(),
                     "this home has no key for {name}; see `hivebus key list`"

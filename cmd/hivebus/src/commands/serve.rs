@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::runtime::Builder;
 
 use super::http::{self, HttpFlags};
+use super::machines::door::QuicFlags;
 use crate::connect::{Database, Server};
 use crate::output::{self, Output};
 use crate::{Exit, Outcome, on_demand};
@@ -22,6 +23,8 @@ pub(crate) struct Serve {
     database: Database,
     #[command(flatten)]
     http: HttpFlags,
+    #[command(flatten)]
+    quic: QuicFlags,
     /// Messages a second that one sender may keep up, with ten seconds' worth at once [default: 5000]
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
@@ -71,6 +74,11 @@ impl Serve {
         config.on_demand = self.on_demand;
         config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
         let (bus, turn) = open(config, &layout).await?;
+        let quic = match self.quic.open(&bus).await {
+            Err(error) if self.quic.is_given() => return Err(error),
+            // This machine's own agents should not lose their bus over a port.
+            opened => opened,
+        };
         let (http, address) = match (door, bus.listen()) {
             (None, socket) => (None, socket?.display().to_string()),
             (Some(door), socket) => {
@@ -81,6 +89,10 @@ impl Serve {
         };
         drop(turn);
         output::plain(&format!("hivebus listening on {address}\n"))?;
+        if let Ok(Some(quic)) = &quic {
+            // Whoever waits for the line above may have stopped reading.
+            _ = output::plain(&format!("hivebus listening on quic://{}\n", quic.address()?));
+        }
         if self.on_demand {
             // Closing the pipe tells the starter that the bus is ready.
             let log = File::options()
@@ -89,9 +101,15 @@ impl Serve {
                 .open(layout.database().with_extension("log"))?;
             rustix::stdio::dup2_stderr(log)?;
         }
+        if let Err(error) = &quic {
+            tracing::warn!("other machines cannot reach this bus: {error:#}");
+        }
         tokio::select! { () = interrupted => {} () = bus.stopping() => {} }
         let drained = if let Some(http) = http { http.drain().await } else { Ok(()) };
         bus.shutdown().await;
+        if let Ok(Some(quic)) = quic {
+            quic.close().await;
+        }
         drained?;
         anyhow::ensure!(
             !bus.has_failed(),
@@ -121,9 +139,9 @@ async fn open(config: Config, layout: &Layout) -> anyhow::Result<(Bus, Option<Fi
 
 impl Stop {
     pub(super) async fn run(self, out: Output) -> Outcome {
-        let layout = match self.database.db {
-            Some(database) => Layout::of(database),
-            None => self
+        let layout = match self.database.db.is_none() && self.server.is_given() {
+            false => self.database.layout()?,
+            true => self
                 .server
                 .address()?
                 .layout()

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use hivebus_client::{Client, Error, Home, Policy, Question, Respondent, files};
+use hivebus_client::{Client, Error, Policy, Question, Respondent, files};
 use hivebus_protocol::ask::{
     self, Binding, Card, Expectation, FailureKind, Outcome as Heard, Remote,
 };
@@ -110,7 +110,7 @@ impl Ask {
 
         if self.offline {
             ensure!(!self.server.is_given(), "offline cannot be combined with server");
-            let identity = Home::from_env()?.options(&self.me.name())?.identity;
+            let identity = self.server.options(&self.me.name())?.identity;
             let question = self.worded(question, kind)?.to(self.to.as_typed());
             let signed = question.sign(identity.name(), identity.key())?;
             let unsent = json::unsent(&signed, identity.key().public());

@@ -1,22 +1,8 @@
-//! `invite` and `join`.
+//! `invite`, `join`, and the QUIC door of `serve`.
 
-use crate::Outcome;
-use crate::output::Output;
+pub(super) mod door;
+mod invite;
+mod join;
 
-#[derive(clap::Args)]
-pub(crate) struct Invite {}
-
-impl Invite {
-    pub(super) async fn run(self, _: Output) -> Outcome {
-        anyhow::bail!("not built yet")
-    }
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Join {}
-
-impl Join {
-    pub(super) async fn run(self, _: Output) -> Outcome {
-        anyhow::bail!("not built yet")
-    }
-}
+pub(crate) use self::invite::Invite;
+pub(crate) use self::join::Join;
