@@ -26,6 +26,7 @@ fn the_printed_command_enrols_a_machine_whose_names_all_go_below_its_prefix() {
 
     let secret = text(&invitation["invitation"]).parse::<Invitation>().unwrap().ticket.reveal();
     assert!(!hub.run("audit export").success().stdout.contains(&secret));
+    assert!(lab.run("doctor").stdout.contains("stored, fetched and verified"));
     lab.run("grant lab/ann --role x").fails("on the bus's machine");
     hub.ok("audit verify");
 }

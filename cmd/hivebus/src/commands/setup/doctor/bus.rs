@@ -9,7 +9,7 @@ use hivebus_protocol::Code;
 use hivebus_protocol::frame::{Agent, Greeting, Who};
 
 use super::finding::{Check, Finding};
-use crate::connect::Address;
+use crate::connect::{Address, Server};
 use crate::whoami;
 
 const PROBE: &str = "hivebus doctor's round trip";
@@ -46,7 +46,9 @@ pub(super) async fn reach(address: &Address, may_start: bool) -> (Finding, Optio
         Err(error) => {
             let fallback = match address {
                 Address::Home(_) => RESTART,
-                _ => "check the address in --server or HIVEBUS_SERVER, and that its bus is running",
+                _ => {
+                    "check the address in --server, HIVEBUS_SERVER or `hivebus join --show`, and that its bus is running"
+                }
             };
             (Check::Bus.error(error, fallback), None)
         }
@@ -54,8 +56,12 @@ pub(super) async fn reach(address: &Address, may_start: bool) -> (Finding, Optio
 }
 
 impl Visit {
-    pub(super) async fn begin(home: &Home, address: &Address) -> Result<Self, Finding> {
-        let name = format!("{}/doctor", whoami::default_name());
+    pub(super) async fn begin(
+        home: &Home,
+        address: &Address,
+        server: &Server,
+    ) -> Result<Self, Finding> {
+        let name = server.qualified(&format!("{}/doctor", whoami::default_name()));
         let begin = async {
             let options = Options::new(home.identity(&name)?);
             let pins = options.pins.clone();

@@ -31,8 +31,9 @@ impl Doctor {
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
         let (home, address) = (Home::from_env()?, self.server.address()?);
         // The client would report pins that it keeps only in memory.
-        let findings =
-            examine(&home, &address, &self.me.name()).with_subscriber(NoSubscriber::new()).await;
+        let findings = examine(&home, &address, &self.server, &self.me.name())
+            .with_subscriber(NoSubscriber::new())
+            .await;
         let faults = findings.iter().filter(|finding| finding.is_fault()).count();
         out.show(&json!({ "faults": faults, "checks": findings }), || {
             let mut lines: Vec<_> = findings.iter().map(line).collect();
@@ -43,18 +44,23 @@ impl Doctor {
     }
 }
 
-async fn examine(home: &Home, address: &Address, me: &str) -> Vec<Finding> {
+async fn examine(home: &Home, address: &Address, server: &Server, me: &str) -> Vec<Finding> {
     let permissions = permissions::check(home, address.layout());
     // A bus would put its keys where others can reach them, or in another user's home.
     let may_start = !permissions.iter().any(Finding::is_fault);
     let (bus, greeting) = bus::reach(address, may_start).await;
     let visit = match greeting {
-        Some(_) => Some(Visit::begin(home, address).await),
+        Some(_) => Some(Visit::begin(home, address, server).await),
         None => None,
     };
     let admitted = visit.as_ref().and_then(|visit| visit.as_ref().ok());
     let mut findings = vec![bus];
-    findings.extend(keys::check_keys(home, me, address.layout().zip(greeting), admitted));
+    findings.extend(keys::check_keys(
+        home,
+        &server.qualified(me),
+        address.layout().zip(greeting),
+        admitted,
+    ));
     findings.extend(permissions);
     findings.extend(keys::check_pins(home, admitted).await);
     findings.extend(hooks::check());
