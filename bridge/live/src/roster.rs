@@ -12,6 +12,7 @@ pub fn is_retired(agent: &Agent, bus_is_here: bool) -> bool {
 pub fn state(agent: &Agent, retired: bool) -> &'static str {
     match agent {
         Agent { revoked: true, .. } => "revoked",
+        Agent { enrolled: true, .. } => "machine",
         _ if retired => "retired",
         Agent { online: false, .. } => "offline",
         _ if let Some(activity) = agent.presence.activity => match activity {

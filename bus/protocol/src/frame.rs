@@ -462,6 +462,9 @@ pub struct Agent {
     /// Whether it was the guest of a task that is over.
     #[serde(skip_serializing_if = "is_default")]
     pub finished: bool,
+    /// Whether it is an enrolled machine's own name, which no agent acts under.
+    #[serde(skip_serializing_if = "is_default")]
+    pub enrolled: bool,
     /// The machine that it is on, if that is known to be another than the bus's own.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: Option<String>,

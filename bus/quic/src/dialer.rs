@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hivebus_client::{Attempt, Connecting, Stream, Transport};
 use hivebus_protocol::{PublicKey, SecretKey};
-use quinn::{ClientConfig, ConnectionError, Endpoint};
+use quinn::{ClientConfig, ConnectionError, Endpoint, TransportErrorCode};
 use tokio::net::{UdpSocket, lookup_host};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -86,6 +86,11 @@ impl Dialer {
     }
 
     fn explain(&self, error: ConnectionError) -> io::Error {
+        if let ConnectionError::ConnectionClosed(close) = &error
+            && close.error_code == TransportErrorCode::CONNECTION_REFUSED
+        {
+            return io::Error::other("the bus is stopping, or has too many callers; try again");
+        }
         if !tls::is_wrong_key(&error) {
             return io::Error::other(error);
         }

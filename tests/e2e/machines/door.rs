@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{accepting, linked, runtime, text};
-use crate::world::World;
+use crate::world::{World, eventually};
 
 const ASK: &str = "ask --timeout 50s --to lab/app --type repo_status";
 
@@ -20,7 +20,9 @@ fn a_machine_finds_its_hub_again_however_the_bus_stops_and_starts() {
     let _answerer = lab.answerer("app", "app");
     let answers = || assert_eq!(hub.ok(ASK)["response_status"], "answered");
     hub.ok("stop");
-    lab.run("who").fails("nothing listens there");
+    eventually("the port is closed", || {
+        lab.run("who").exits(1).stderr.contains("nothing listens there").then_some(())
+    });
     answers();
     let server = hub.start("serve");
     answers();

@@ -1,5 +1,7 @@
 //! Enrolling, being refused, leaving, and being shut out.
 
+use std::io::Write;
+
 use hivebus_protocol::SecretKey;
 use hivebus_quic::Invitation;
 
@@ -22,6 +24,7 @@ fn the_printed_command_enrols_a_machine_whose_names_all_go_below_its_prefix() {
         agents.as_array().unwrap().iter().map(|agent| text(&agent["name"])).collect();
     assert_eq!(names[..5], ["boss", "lab", "lab/ann", "lab/bob", "lab/boss"]);
     assert!(names[5].starts_with("lab/tester@"), "{names:?}");
+    assert_eq!(agent(&hub, "lab")["enrolled"], true);
     assert!(!lab.home().database().exists());
 
     let secret = text(&invitation["invitation"]).parse::<Invitation>().unwrap().ticket.reveal();
@@ -106,4 +109,29 @@ fn revoking_a_machine_shuts_all_its_agents_out_and_a_new_invitation_lets_them_ba
     hub.ok("key release lab");
     lab.pipe("join", invite(&hub, "lab", "").to_string()).success();
     lab.ok("inbox --agent app");
+}
+
+#[test]
+fn a_coding_agent_on_a_joined_machine_answers_on_the_hub() {
+    let (hub, lab) = linked();
+    lab.repo("app");
+    let (stdin, mut cli) = std::io::pipe().unwrap();
+    let server = Running::start(lab.hivebus("mcp --cli claude --repo app").stdin(stdin));
+    let hello = serde_json::json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": { "name": "test", "version": "1" },
+    }});
+    writeln!(cli, "{hello}").unwrap();
+    server.line();
+    writeln!(cli, r#"{{"jsonrpc":"2.0","method":"notifications/initialized"}}"#).unwrap();
+    let name = eventually("the agent is on the hub", || {
+        let agents = hub.ok("who --online")["agents"].take();
+        let answering = agents.as_array()?.iter().find(|agent| agent["answers"].is_array())?;
+        Some(text(&answering["name"]).to_owned())
+    });
+    assert!(name.starts_with("lab/"), "{name}");
+    let report = hub.ok(&format!("ask --timeout 50s --to {name} --type repo_status"));
+    assert_eq!(report["response_status"], "answered");
+    assert!(!lab.home().database().exists());
 }

@@ -285,6 +285,7 @@ impl Core {
             online: self.roster.by_name.contains_key(name),
             keyless: false,
             finished: self.registry.task_of(name).is_some_and(|task| task.closed),
+            enrolled: self.registry.machine_of(name) == Some(name),
             machine: self.roster.of(name).find_map(|peer| peer.machine.clone()).or_else(|| {
                 let guest = self.registry.task_of(name).map(|_| name);
                 guest.or(self.registry.machine_of(name)).map(Into::into)

@@ -50,7 +50,7 @@ impl Mcp {
             cli: self.cli,
             dir: dir.with_context(|| format!("cannot work in {}", self.repo.display()))?,
             name: self.me.chosen(),
-            person: whoami::person(),
+            person: self.server.qualified(&whoami::person()),
         };
         hivebus_live::serve(settings, Wiring(self.server), super::interruption()?).await?;
         Ok(Exit::Success)

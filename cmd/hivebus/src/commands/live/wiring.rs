@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use hivebus_answerer::{Answerer, Settings};
-use hivebus_client::{Asked, Client, Home, Response};
+use hivebus_client::{Asked, Client, Response};
 use hivebus_live::{Bus, Pending, Repository, Unjoined};
 use hivebus_protocol::Code;
 use hivebus_protocol::frame::Presence;
@@ -19,7 +19,7 @@ impl Bus for Wiring {
     fn join(&self, name: &str, presence: Presence) -> Pending<'_, Result<Client, Unjoined>> {
         let name = name.to_owned();
         let joining = async move {
-            let mut options = Home::from_env()?.options(&name)?;
+            let mut options = self.0.options(&name)?;
             options.presence = presence;
             self.0.connect_with(options).await
         };
