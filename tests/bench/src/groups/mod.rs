@@ -6,6 +6,7 @@ mod fleet;
 mod http;
 mod idle;
 mod library;
+mod quic;
 pub(crate) mod say;
 mod scale;
 mod throughput;
@@ -35,6 +36,8 @@ pub(crate) enum Group {
     Idle,
     /// The HTTP routes
     Http,
+    /// Commands across a QUIC link
+    Quic,
 }
 
 impl Group {
@@ -51,6 +54,7 @@ impl Group {
             Self::Scale => scale::run(bench),
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
+            Self::Quic => quic::run(bench),
         }
     }
 }
