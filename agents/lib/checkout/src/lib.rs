@@ -1,9 +1,10 @@
 //! Observes git checkouts without changing them.
 //!
 //! [`locate`] names the checkout that holds a path. A [`Checkout`] answers questions about one, and
-//! its answers agree with git: what gix cannot read is asked of the `git` program. Nothing here
-//! writes to a repository or takes its locks, and variables such as `GIT_DIR` are ignored.
+//! its answers agree with git: what gix cannot read is asked of the `git` program. Only
+//! [`branch`] writes to a repository or takes its locks, and variables such as `GIT_DIR` are ignored.
 
+pub mod branch;
 mod checkout;
 mod error;
 mod expect;

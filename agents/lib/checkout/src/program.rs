@@ -53,7 +53,7 @@ impl<'a> Program<'a> {
         ObjectId::from_hex(output.trim()).map_err(|_| self.failure(command.as_bytes(), output))
     }
 
-    fn run(&self, args: &[&[u8]]) -> Result<Vec<u8>, Error> {
+    pub(crate) fn run(&self, args: &[&[u8]]) -> Result<Vec<u8>, Error> {
         self.ask(args, Stdio::null())?.ok_or_else(|| self.failure(args[0], b"exit status 1"))
     }
 

@@ -5,6 +5,7 @@
 //! payload's role at that place in the log.
 
 pub mod fleet;
+pub mod task;
 
 /// The roles that contracts name. The operator holds them all.
 pub mod role {

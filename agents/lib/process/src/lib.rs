@@ -4,6 +4,8 @@
 //! call ends. A process that moves itself to another group is out of reach, but cannot hold up the
 //! call.
 
+mod job;
+
 use std::io;
 use std::os::fd::AsFd;
 use std::process::{ExitStatus, Stdio};
@@ -14,17 +16,16 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
+pub use self::job::{Job, Pipe};
+
 /// Runs `command` with `stdin` as its input and returns its standard output.
 ///
 /// Set the arguments, working folder and environment on `command`; its standard streams are
 /// replaced. The whole process group is killed when the command exits, when it passes a limit, and
 /// when the future is dropped.
-pub async fn run(mut command: Command, stdin: &[u8], limits: Limits) -> Result<Vec<u8>, Error> {
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let child = command.process_group(0).kill_on_drop(true).spawn().map_err(|cause| {
-        Error::Start { program: command.as_std().get_program().display().to_string(), cause }
-    })?;
-    tokio::time::timeout(limits.time, supervise(Group::led_by(child), stdin, limits.output))
+pub async fn run(command: Command, stdin: &[u8], limits: Limits) -> Result<Vec<u8>, Error> {
+    let group = Group::start(command, Stdio::piped())?;
+    tokio::time::timeout(limits.time, supervise(group, stdin, limits.output))
         .await
         .map_err(|_| Error::TimedOut(limits.time))?
 }
@@ -106,18 +107,26 @@ struct Group {
 }
 
 impl Group {
-    fn led_by(leader: Child) -> Self {
+    fn start(mut command: Command, stdin: Stdio) -> Result<Self, Error> {
+        command.stdin(stdin).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let leader = command.process_group(0).kill_on_drop(true).spawn().map_err(|cause| {
+            Error::Start { program: command.as_std().get_program().display().to_string(), cause }
+        })?;
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Self { leader, id }
+        Ok(Self { leader, id })
+    }
+
+    fn signal(&self, signal: Signal) {
+        if let Some(id) = self.id {
+            // An error means that the group is already empty.
+            let _ = kill_process_group(id, signal);
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        if let Some(id) = self.id {
-            // An error means that the group is already empty.
-            let _ = kill_process_group(id, Signal::KILL);
-        }
+        self.signal(Signal::KILL);
     }
 }
 
@@ -140,14 +149,21 @@ impl<P: AsyncRead + AsFd + Unpin> Capture<P> {
 
     /// Reads to the end of the stream. Nothing is lost if the future is dropped.
     async fn follow(&mut self) -> Result<(), Error> {
-        while let Some(pipe) = &mut self.pipe {
-            self.kept.reserve(READ_BYTES);
-            if pipe.read_buf(&mut self.kept).await.map_err(Error::Io)? == 0 {
-                self.pipe = None;
-            }
-            self.enforce()?;
+        while self.pipe.is_some() {
+            self.read().await?;
         }
         Ok(())
+    }
+
+    /// Reads once. Nothing is lost if the future is dropped.
+    async fn read(&mut self) -> Result<(), Error> {
+        self.kept.reserve(READ_BYTES);
+        if let Some(pipe) = &mut self.pipe
+            && pipe.read_buf(&mut self.kept).await.map_err(Error::Io)? == 0
+        {
+            self.pipe = None;
+        }
+        self.enforce()
     }
 
     /// Takes what the pipe holds now. Its end may never come, if a descendant left the group.

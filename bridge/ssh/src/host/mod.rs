@@ -1,0 +1,93 @@
+//! The far end: what sshd starts, and the detached runner that outlives it.
+//!
+//! The program that calls these must do so for its arguments `remote` ([`serve`]),
+//! `remote run FOLDER` ([`run`]), `remote check RELEASE` ([`check`]) and `remote environment`
+//! ([`environment`]).
+
+mod doorway;
+mod folder;
+mod login;
+mod outcome;
+mod reporter;
+mod runner;
+mod spool;
+
+use std::io;
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use hivebus_client::{Attempt, Home, Stream, Transport, UnixSocket, wire};
+use hivebus_protocol::PublicKey;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio::net::unix::pipe;
+
+use self::folder::Folder;
+pub use self::login::environment;
+pub use self::runner::{Answers, run};
+use crate::exchange::{self, Reply, Request};
+use crate::{Error, RELEASE};
+
+/// Takes one request from standard input, and connects the session to what it asks for.
+///
+/// `bus` is the way to the default bus of `home`.
+pub async fn serve(home: &Home, bus: Arc<dyn Transport>) -> io::Result<()> {
+    let (input, mut output) = standard_streams();
+    let mut input = BufReader::new(input);
+    let opened = match exchange::read(&mut input).await {
+        Ok(request) => open(request, home, bus).await.map_err(|error| error.to_string()),
+        Err(error) => Err(format!("the host's hivebus {RELEASE} cannot read the request: {error}")),
+    };
+    let reply =
+        opened.as_ref().map_or_else(|no| Reply::Refused(no.clone()), |(_, key)| Reply::Ready(*key));
+    wire::write(&mut output, exchange::line(&reply).as_bytes()).await?;
+    let Ok((stream, _)) = opened else { return Ok(()) };
+    let (mut reader, mut writer) = tokio::io::split(stream);
+    let inward = async {
+        // What the other end said before it closed must still get out.
+        if tokio::io::copy_buf(&mut input, &mut writer).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        () = inward => Ok(()),
+        copied = tokio::io::copy(&mut reader, &mut output) => copied.map(drop),
+    }
+}
+
+/// Checks that this hivebus can serve one of that release: it is compatible, and no older.
+pub fn check(release: &str) -> Result<(), Error> {
+    let versions = semver::VersionReq::parse(release).ok().zip(RELEASE.parse().ok());
+    let fits = versions.is_some_and(|(wanted, own)| wanted.matches(&own));
+    fits.then_some(()).ok_or_else(|| Error::Install(format!("it is {RELEASE}, not {release}")))
+}
+
+async fn open(
+    request: Request,
+    home: &Home,
+    bus: Arc<dyn Transport>,
+) -> Result<(Box<dyn Stream>, Option<PublicKey>), Error> {
+    match request {
+        Request::Bus { socket, again } => {
+            let bus = socket.map_or(bus, |path| Arc::new(UnixSocket(path.into())));
+            let stream = bus.connect(if again { Attempt::Again } else { Attempt::First }).await;
+            Ok((stream.map_err(|error| Error::Refused(error.to_string()))?, None))
+        }
+        Request::Task { order, admitted } => {
+            let (runner, key) = Folder::enter(home, *order, admitted).await?;
+            Ok((Box::new(runner), Some(key)))
+        }
+    }
+}
+
+type Reader = Box<dyn AsyncRead + Unpin>;
+type Writer = Box<dyn AsyncWrite + Unpin>;
+
+/// Tokio's own go through a thread for each read and write, which pipes do not need.
+fn standard_streams() -> (Reader, Writer) {
+    let input = io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd);
+    let output = io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd);
+    (
+        input.map_or_else(|_| Box::new(tokio::io::stdin()) as Reader, |pipe| Box::new(pipe)),
+        output.map_or_else(|_| Box::new(tokio::io::stdout()) as Writer, |pipe| Box::new(pipe)),
+    )
+}
