@@ -1,1 +1,9 @@
-//! Dispatch and `ssh://`, against a real sshd.
+//! `dispatch`, `ssh://` and `ssh -R`, against OpenSSH's server.
+
+mod access;
+mod buses;
+mod checkouts;
+mod faults;
+mod installing;
+mod running;
+mod site;
