@@ -49,9 +49,11 @@ impl Dispatcher {
                     carriage.connected.set(true);
                     let cause = tunnel::accept(session, &bus).await;
                     carriage.connected.set(false);
-                    tracing::debug!("{host}: the tunnel ended: {cause}");
                     if carriage.ended.get() {
                         break;
+                    }
+                    if pause == longest {
+                        tracing::warn!("{host}: the connection keeps ending: {cause}");
                     }
                 }
                 Err(Error::Unreachable(cause)) if record.key.is_some() => {

@@ -47,7 +47,7 @@ impl Folder {
             return Err(Error::Task(format!("{:?} is not a task's id", order.id)));
         }
         let folder = Self(home.path().join("tasks").join(&order.id));
-        let _only_one = files::lock(&folder.file(PLAN)).map_err(Error::at(&folder.0))?;
+        let _turn = folder.take_turn().map_err(Error::at(&folder.0))?;
         let prepared = match (saved::read(&folder.file(FAILURE))?, folder.file(PLAN).exists()) {
             (Some(failure), _) => Err(Error::Task(failure)),
             (None, true) => Ok(()),
@@ -86,6 +86,13 @@ impl Folder {
     pub(super) fn remove(&self) {
         _ = fs::remove_file(self.file(PLAN));
         _ = fs::remove_dir_all(&self.0);
+    }
+
+    /// Keeps out other sessions, such as one whose connection died while it was setting up.
+    fn take_turn(&self) -> std::io::Result<File> {
+        files::make_private_dir(&self.0)?;
+        let turn = File::create(self.file("turn"))?;
+        turn.lock().map(|()| turn)
     }
 
     fn prepare(&self, home: &Home, order: Order) -> Result<(), Error> {
