@@ -23,6 +23,14 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
 
     /// The next frame. The end of the stream is an error. Cancelling this loses nothing.
     pub async fn next<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        self.next_by(|line| serde_json::from_str(line)).await
+    }
+
+    /// As [`next`](Self::next), with the caller's decoder.
+    pub async fn next_by<T>(
+        &mut self,
+        by: impl Fn(&str) -> serde_json::Result<T>,
+    ) -> io::Result<T> {
         loop {
             let bytes = self.stream.fill_buf().await?;
             if bytes.is_empty() {
@@ -38,10 +46,10 @@ impl<R: AsyncRead + Unpin> FrameReader<R> {
                 return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
             }
             let frame = if end.is_some() && self.partial.is_empty() {
-                Some(decode(&bytes[..taken]))
+                Some(decode(&bytes[..taken], &by))
             } else {
                 self.partial.extend(&bytes[..taken]);
-                end.map(|_| decode(&std::mem::take(&mut self.partial)))
+                end.map(|_| decode(&std::mem::take(&mut self.partial), &by))
             };
             self.stream.consume(taken);
             if let Some(frame) = frame {
@@ -76,8 +84,8 @@ pub async fn write(stream: &mut (impl AsyncWrite + Unpin), frames: &[u8]) -> io:
     stream.flush().await
 }
 
-fn decode<T: DeserializeOwned>(line: &[u8]) -> io::Result<T> {
+fn decode<T>(line: &[u8], by: impl Fn(&str) -> serde_json::Result<T>) -> io::Result<T> {
     let invalid = |problem: String| io::Error::new(io::ErrorKind::InvalidData, problem);
     let line = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
-    serde_json::from_str(line).map_err(|error| invalid(error.to_string()))
+    by(line).map_err(|error| invalid(error.to_string()))
 }

@@ -61,8 +61,9 @@ impl fmt::Debug for Json {
 /// # Panics
 /// As [`Json::of`].
 pub fn compact(value: &(impl Serialize + ?Sized)) -> String {
-    let json = Json::of(value);
-    let text = json.text();
+    let mut json = Vec::with_capacity(1024);
+    serde_json::to_writer(&mut json, value).expect("the value has a JSON form");
+    let text = str::from_utf8(&json).expect("JSON is UTF-8");
     let mut out = String::with_capacity(text.len() + 128);
     let mut copied = 0;
     for (at, byte, quoted) in scan(text) {
@@ -132,14 +133,31 @@ pub fn depth(text: &str) -> usize {
     deepest
 }
 
-/// Each byte with its offset, and whether it lies within a string.
+/// Each byte that matters to the forms above, with its offset and whether it lies within a string.
 fn scan(text: &str) -> impl Iterator<Item = (usize, u8, bool)> {
-    let (mut quoted, mut escaped) = (false, false);
-    text.bytes().enumerate().map(move |(at, byte)| {
-        quoted ^= byte == b'"' && !escaped;
-        escaped = byte == b'\\' && !escaped;
-        (at, byte, quoted)
+    const OUTSIDE: [bool; 256] = set(b"\" \t\r\n{}[],:");
+    const INSIDE: [bool; 256] = set(b"\"\\<>&\xe2");
+    let (bytes, mut next, mut quoted) = (text.as_bytes(), 0, false);
+    std::iter::from_fn(move || {
+        loop {
+            let matters = if quoted { &INSIDE } else { &OUTSIDE };
+            let at = next + bytes.get(next..)?.iter().position(|byte| matters[*byte as usize])?;
+            next = at + 1;
+            match bytes[at] {
+                b'"' => quoted = !quoted,
+                b'\\' => next += 1,
+                byte => return Some((at, byte, quoted)),
+            }
+        }
     })
+}
+
+const fn set(mut members: &[u8]) -> [bool; 256] {
+    let mut set = [false; 256];
+    while let [member, rest @ ..] = members {
+        (set[*member as usize], members) = (true, rest);
+    }
+    set
 }
 
 #[cfg(test)]

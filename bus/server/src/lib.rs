@@ -30,6 +30,7 @@ pub mod gateway;
 mod history;
 mod index;
 mod layout;
+mod outbox;
 pub mod recovery;
 mod session;
 mod store;

@@ -9,27 +9,24 @@ use std::time::Duration;
 use hivebus_client::Stream;
 use hivebus_client::wire::{self, FrameReader};
 use hivebus_protocol::control::Handle;
-use hivebus_protocol::frame::{self, Greeting, Hello, Login, Relay, Reply, Request, Response};
+use hivebus_protocol::frame::{self, Greeting, Hello, Login, Relay, Reply, Request};
 use hivebus_protocol::mail::Read;
 use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
     Code, Json, Payload, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
 };
-use tokio::io::{AsyncWrite, ReadHalf, WriteHalf};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use serde::de::IgnoredAny;
+use tokio::io::{ReadHalf, WriteHalf};
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use crate::artifacts::Artifacts;
-use crate::core::{Call, Op, Peer, Replier};
+use crate::core::{Call, Op, Peer};
+use crate::outbox::{Outbox, Replier};
 use crate::{Bus, Door};
 
 /// How long a connection that is being closed has to take its last responses.
 const PARTING: Duration = Duration::from_secs(1);
-
-/// Responses are gathered into one write up to this size.
-const WRITE_BYTES: usize = 64 << 10;
-
-type Outgoing = (Response, OwnedSemaphorePermit);
 
 struct Session<'a, S> {
     bus: &'a Bus,
@@ -64,8 +61,8 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
     else {
         return;
     };
-    let (outbox, responses) = mpsc::unbounded_channel();
-    let mut writing = std::pin::pin!(write(writer, responses));
+    let (outbox, writing) = Outbox::new(writer);
+    let mut writing = std::pin::pin!(writing);
     tokio::select! {
         biased;
         _ = &mut writing => return,
@@ -205,17 +202,12 @@ impl<S: Stream> Session<'_, S> {
     }
 
     /// Takes calls until the stream ends. A caller that does not read its responses is not read either.
-    async fn read(
-        &mut self,
-        key: Verifier,
-        outbox: mpsc::UnboundedSender<Outgoing>,
-    ) -> io::Result<Infallible> {
+    async fn read(&mut self, key: Verifier, outbox: Outbox) -> io::Result<Infallible> {
         let [prompt, waiting] =
             [(); 2].map(|()| Arc::new(Semaphore::new(limits::IN_FLIGHT as usize)));
         let connection = self.connection;
         loop {
-            let (id, request): (u64, Json) = self.reader.next().await?;
-            let request = request.parse::<Request>();
+            let (id, request) = self.reader.next_by(decode_call).await?;
             if let Ok(Request::Cancel(id)) = request {
                 self.bus.submit(move |core| core.cancel(connection, id));
                 continue;
@@ -255,20 +247,10 @@ impl<S> Drop for Session<'_, S> {
     }
 }
 
-/// Writes responses until no call is left that could give one.
-async fn write(
-    mut writer: impl AsyncWrite + Unpin,
-    mut responses: mpsc::UnboundedReceiver<Outgoing>,
-) -> io::Result<()> {
-    while let Some(first) = responses.recv().await {
-        let (mut frames, mut permits) = (Vec::with_capacity(2048), Vec::new());
-        let mut next = Some(first);
-        while let Some((response, permit)) = next {
-            wire::encode(&response, &mut frames);
-            permits.push(permit);
-            next = (frames.len() < WRITE_BYTES).then(|| responses.try_recv().ok()).flatten();
-        }
-        wire::write(&mut writer, &frames).await?;
+/// A call whose request cannot be read still has a number, by which it is refused.
+fn decode_call(line: &str) -> serde_json::Result<(u64, serde_json::Result<Request>)> {
+    match serde_json::from_str(line) {
+        Ok(frame::Call(id, request)) => Ok((id, Ok(request))),
+        Err(error) => serde_json::from_str(line).map(|(id, IgnoredAny)| (id, Err(error))),
     }
-    Ok(())
 }

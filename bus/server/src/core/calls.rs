@@ -2,12 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
-use hivebus_protocol::frame::{Reply, Request, Response, Terms};
+use hivebus_protocol::frame::{Reply, Request, Terms};
 use hivebus_protocol::mail::Lane;
 use hivebus_protocol::{Refusal, Verified};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
+use tokio::sync::oneshot;
 
-use super::{Core, Failure, Mailbox};
+use super::{Core, Failure, Mailbox, weight};
+use crate::outbox::Replier;
+
+/// Replies to one transaction that this thread writes itself. With more, the bus is busy, and the
+/// connections' own tasks can gather their writes.
+const AT_ONCE: usize = 4;
+
+/// A longer reply takes longer to encode than waking another thread does.
+const BRIEF_BYTES: usize = 16 << 10;
 
 /// One request of one connection.
 pub(crate) struct Call {
@@ -20,13 +28,6 @@ pub(crate) enum Op {
     /// The connection's own task has checked the signature, so that many can do so at once.
     Send(Box<Verified>, Terms),
     Other(Request),
-}
-
-/// The way back to a caller. The call counts against its connection until the reply is written.
-pub(crate) struct Replier {
-    pub(crate) id: u64,
-    pub(crate) outbox: mpsc::UnboundedSender<(Response, OwnedSemaphorePermit)>,
-    pub(crate) permit: OwnedSemaphorePermit,
 }
 
 /// Something that a call can wait for.
@@ -54,14 +55,8 @@ pub(crate) struct Waiting {
     stirred: HashSet<Topic>,
     /// Question lanes that got something in this transaction, and whether all of it is built in.
     harmless: HashMap<String, bool>,
-}
-
-impl Replier {
-    pub(crate) fn send(self, reply: Result<Reply, Refusal>) {
-        _ = self
-            .outbox
-            .send((Response(self.id, reply.unwrap_or_else(Reply::Refused)), self.permit));
-    }
+    /// Replies to this transaction so far.
+    replies: usize,
 }
 
 impl Waiting {
@@ -75,6 +70,11 @@ impl Waiting {
         let signals = self.signals.entry(topic).or_default();
         signals.retain(|signal| !signal.is_closed());
         signals.push(signal);
+    }
+
+    fn may_write(&mut self) -> bool {
+        self.replies += 1;
+        self.replies <= AT_ONCE
     }
 
     pub(super) fn note_question(&mut self, recipient: &str, built_in: bool) {
@@ -94,7 +94,8 @@ impl Core {
     /// Takes a call from a connection.
     pub(crate) fn call(&mut self, call: Call) {
         if let Some((replier, result)) = self.advance(call) {
-            self.defer(|committed| finish(replier, committed.and(result)));
+            let at_once = self.waiting.may_write();
+            self.defer(move |committed| finish(replier, committed.and(result), at_once));
         }
     }
 
@@ -130,12 +131,13 @@ impl Core {
                 .flatten()
                 .for_each(|signal| _ = signal.send(()));
         }
+        self.waiting.replies = 0;
     }
 
     fn rerun(&mut self, topic: &Topic) {
         for call in self.waiting.calls.remove(topic).unwrap_or_default() {
             if let Some((replier, result)) = self.advance(call) {
-                finish(replier, result);
+                finish(replier, result, self.waiting.may_write());
             }
         }
     }
@@ -204,8 +206,16 @@ impl Core {
     }
 }
 
-fn finish(replier: Replier, result: Result<Step, Refusal>) {
+/// With `at_once`, a brief reply is written from this thread.
+fn finish(replier: Replier, result: Result<Step, Refusal>, at_once: bool) {
+    let brief = |reply: &Reply| match reply {
+        Reply::Page(page) => {
+            page.entries.iter().map(|entry| weight(entry)).sum::<usize>() < BRIEF_BYTES
+        }
+        reply => matches!(reply, Reply::Receipt(_)),
+    };
     match result {
+        Ok(Step::Done(reply)) if at_once && brief(&reply) => replier.send_at_once(reply),
         Ok(Step::Done(reply)) => replier.send(Ok(reply)),
         Ok(Step::Elsewhere(read)) => read(replier),
         Ok(Step::Wait(_)) => unreachable!("a waiting call is parked"),

@@ -24,7 +24,7 @@ use hivebus_protocol::{
     Body, Checkpoint, Code, Digest, Entry, Origin, Refusal, Registry, Route, SecretKey, Time, work,
 };
 
-pub(crate) use self::calls::{Call, Op, Replier, Topic};
+pub(crate) use self::calls::{Call, Op, Topic};
 pub(crate) use self::roster::Peer;
 use crate::error::At;
 use crate::history::History;
@@ -125,7 +125,9 @@ impl Core {
             };
             running = !matches!(first, Err(RecvTimeoutError::Disconnected));
             self.now = self.config.clock.now();
-            self.attempt(Self::upkeep);
+            self.attempt(|core| {
+                core.store.freeze().map_err(Into::into).and_then(|()| core.upkeep())
+            });
             for job in first.into_iter().chain(jobs.try_iter()).take(BATCH) {
                 match job {
                     Some(job) => job(&mut self),

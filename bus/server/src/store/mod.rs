@@ -30,7 +30,7 @@ impl Store {
 
     /// Returns once everything written is on disk.
     pub(crate) fn commit(&self) -> Result<()> {
-        if self.writing.get() {
+        if self.writing.get() || !self.db.is_autocommit() {
             self.db.prepare_cached("COMMIT")?.execute([])?;
             self.writing.set(false);
         }
@@ -43,17 +43,17 @@ impl Store {
         if self.db.is_autocommit() { Ok(()) } else { self.db.execute_batch("ROLLBACK") }
     }
 
-    /// Makes every later read see the database as it is at the next one.
+    /// Until the commit, reads share one lock and see the database as it is at the first of them.
     pub(crate) fn freeze(&self) -> Result<()> {
-        self.db.execute_batch("BEGIN")
+        self.db.prepare_cached("BEGIN")?.execute([]).map(drop)
     }
 
     /// Returns how many rows changed.
     fn write(&self, sql: &str, params: impl Params) -> Result<usize> {
-        if !self.writing.get() {
+        if self.db.is_autocommit() {
             self.db.prepare_cached("BEGIN IMMEDIATE")?.execute([])?;
-            self.writing.set(true);
         }
+        self.writing.set(true);
         self.db.prepare_cached(sql)?.execute(params)
     }
 

@@ -4,7 +4,10 @@ use std::cell::Cell;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as LEAVE_UNTOUCHED;
+use rusqlite::config::DbConfig::{
+    SQLITE_DBCONFIG_ENABLE_QPSG as STABLE_PLANS,
+    SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE as LEAVE_UNTOUCHED,
+};
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::Store;
@@ -39,6 +42,9 @@ impl Store {
         let tuning = "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 4000; \
                       PRAGMA journal_size_limit = 33554432; PRAGMA secure_delete = FAST";
         store.db.execute_batch(tuning).at(path)?;
+        // Otherwise a statement that might use a partial index is compiled again at every call.
+        store.db.set_db_config(STABLE_PLANS, true).at(path)?;
+
         Ok(store)
     }
 
