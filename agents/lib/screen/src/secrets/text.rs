@@ -1,0 +1,146 @@
+//! What a rule may see around its keyword, and small steps through it.
+
+use std::ops::Range;
+
+use super::{AHEAD_BYTES, BEHIND_BYTES};
+
+/// A keyword, and a place at or after its end from which a rule reads on.
+#[derive(Clone, Copy)]
+pub(super) struct Spot<'a> {
+    bytes: &'a [u8],
+    /// Where the keyword starts.
+    pub(super) start: usize,
+    /// Where reading goes on.
+    pub(super) at: usize,
+}
+
+impl<'a> Spot<'a> {
+    pub(super) fn new(bytes: &'a [u8], keyword: Range<usize>) -> Self {
+        let bytes = &bytes[..bytes.len().min(keyword.start + AHEAD_BYTES)];
+        Self { bytes, start: keyword.start, at: keyword.end }
+    }
+
+    /// An empty keyword at `start`, from which one sees no further than from this one.
+    pub(super) fn moved_to(self, start: usize) -> Self {
+        Self { start, at: start, ..self }
+    }
+
+    pub(super) fn before(&self) -> &'a [u8] {
+        &self.bytes[self.start.saturating_sub(BEHIND_BYTES)..self.start]
+    }
+
+    /// What comes before the keyword on its line.
+    pub(super) fn line_before(&self) -> &'a [u8] {
+        suffix(self.before(), |byte| byte != b'\n')
+    }
+
+    /// The keyword, and what has been read since.
+    pub(super) fn read(&self) -> &'a [u8] {
+        &self.bytes[self.start..self.at]
+    }
+
+    pub(super) fn rest(&self) -> &'a [u8] {
+        &self.bytes[self.at..]
+    }
+
+    /// Reads past `literal`, if that is next.
+    pub(super) fn skip(&mut self, literal: &str) -> bool {
+        let found = self.rest().starts_with(literal.as_bytes());
+        self.at += if found { literal.len() } else { 0 };
+        found
+    }
+
+    /// Reads past the first of `literals` that is next.
+    pub(super) fn skip_any(&mut self, literals: &[&'static str]) -> Option<&'static str> {
+        literals.iter().copied().find(|literal| self.skip(literal))
+    }
+
+    /// Reads up to `limit` bytes of one class.
+    pub(super) fn take(&mut self, limit: usize, class: impl Fn(u8) -> bool) -> &'a [u8] {
+        let rest = self.rest();
+        let length = rest.iter().take(limit).take_while(|byte| class(**byte)).count();
+        self.at += length;
+        &rest[..length]
+    }
+
+    /// Reads all the bytes of one class.
+    pub(super) fn take_all(&mut self, class: impl Fn(u8) -> bool) -> &'a [u8] {
+        self.take(usize::MAX, class)
+    }
+
+    /// Reads past blanks, and says whether there were any.
+    pub(super) fn skip_blanks(&mut self) -> bool {
+        !self.take(ALIGNMENT_BYTES, |byte| matches!(byte, b' ' | b'\t')).is_empty()
+    }
+
+    /// Reads past a quotation mark, which may be escaped as in JSON inside JSON.
+    pub(super) fn skip_quote(&mut self) -> Option<&'static str> {
+        self.skip_any(&["\"", "'", "`", "\\\""])
+    }
+
+    /// Whether the keyword starts a word. An escape or a colour code before it is no part of one.
+    pub(super) fn starts_word(&self) -> bool {
+        match self.before() {
+            [.., b'\\', b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] => true,
+            [.., b'%', high, low] if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => true,
+            [before @ .., b'm' | b'K'] => {
+                let arguments = suffix(before, |byte| byte.is_ascii_digit() || byte == b';');
+                before[..before.len() - arguments.len()].ends_with(b"[")
+            }
+            [.., last] => !last.is_ascii_alphanumeric(),
+            [] => true,
+        }
+    }
+}
+
+/// The longest end of `bytes` that is of one class.
+pub(super) fn suffix(bytes: &[u8], class: impl Fn(u8) -> bool) -> &[u8] {
+    &bytes[bytes.len() - bytes.iter().rev().take_while(|byte| class(**byte)).count()..]
+}
+
+/// Whether short `bytes` hold `word`, in any letter case.
+pub(super) fn mentions(bytes: &[u8], word: &str) -> bool {
+    bytes.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+}
+
+/// Whether `bytes` are one of the space-separated `words`, in any letter case.
+pub(super) fn is_one_of(bytes: &[u8], words: &str) -> bool {
+    words.as_bytes().split(|byte| *byte == b' ').any(|word| word.eq_ignore_ascii_case(bytes))
+}
+
+pub(super) fn alphanumeric(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric()
+}
+
+pub(super) fn hex(byte: u8) -> bool {
+    byte.is_ascii_hexdigit()
+}
+
+pub(super) fn word(byte: u8) -> bool {
+    alphanumeric(byte) || byte == b'_'
+}
+
+pub(super) fn base64url(byte: u8) -> bool {
+    word(byte) || byte == b'-'
+}
+
+pub(super) fn base64(byte: u8) -> bool {
+    alphanumeric(byte) || matches!(byte, b'+' | b'/' | b'=')
+}
+
+pub(super) fn dotted(byte: u8) -> bool {
+    base64url(byte) || byte == b'.'
+}
+
+/// Either base64, and the separators that tokens use.
+pub(super) fn opaque(byte: u8) -> bool {
+    dotted(byte) || base64(byte) || matches!(byte, b'~' | b'%')
+}
+
+/// Whether a word of a command or a log goes on through this byte.
+pub(super) fn unbroken(byte: u8) -> bool {
+    byte > b' ' && !matches!(byte, b'"' | b'\'' | b'`' | b'\\' | 0x7f)
+}
+
+/// More blanks than this do not line a value up with its name.
+const ALIGNMENT_BYTES: usize = 48;
