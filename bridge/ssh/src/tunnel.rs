@@ -198,3 +198,48 @@ async fn write(
 fn frame(kind: u8, id: u32, count: usize) -> Vec<u8> {
     [&[kind][..], &id.to_be_bytes(), &(count as u32).to_be_bytes()].concat()
 }
+
+#[cfg(test)]
+mod tests {
+    use hivebus_client::Connecting;
+    use tokio::io::duplex;
+
+    use super::*;
+
+    struct Echo;
+
+    impl Transport for Echo {
+        fn connect(&self, _: Attempt) -> Connecting<'_> {
+            let (near, far) = duplex(1024);
+            let (mut reader, mut writer) = tokio::io::split(far);
+            tokio::spawn(async move { tokio::io::copy(&mut reader, &mut writer).await });
+            Box::pin(async { Ok(Box::new(near) as _) })
+        }
+    }
+
+    #[tokio::test]
+    async fn a_stalled_stream_holds_up_no_other_and_loses_nothing() {
+        let ((host, dispatcher), bus) = (duplex(1024), Arc::new(Echo) as Arc<dyn Transport>);
+        let (streams, mut offered) = mpsc::unbounded_channel::<Box<dyn Stream>>();
+        let sent: Vec<u8> = (0..251).cycle().take(3 * WINDOW).collect();
+        let [mut stalled, mut lively] = [(); 2].map(|()| {
+            let (near, far) = duplex(1024);
+            let ((reader, mut writer), sent) = (tokio::io::split(near), sent.clone());
+            tokio::spawn(async move { writer.write_all(&sent).await });
+            streams.send(Box::new(far)).map(|()| reader).ok().unwrap()
+        });
+        let reading = async {
+            for stream in [&mut lively, &mut stalled] {
+                let mut echoed = vec![0; sent.len()];
+                stream.read_exact(&mut echoed).await.unwrap();
+                assert!(echoed == sent);
+            }
+        };
+        tokio::select! {
+            () = reading => {}
+            () = offer(host, async || offered.recv().await.unwrap()) => panic!("the host's end stopped"),
+            error = accept(dispatcher, &bus) => panic!("{error}"),
+        }
+        assert_eq!(lively.read(&mut [0]).await.unwrap(), 0);
+    }
+}

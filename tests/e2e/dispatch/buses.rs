@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use super::site::{Site, printed};
-use crate::world::{Running, eventually};
+use super::site::{Site, printed, result};
+use crate::world::{Running, World, eventually};
 
 /// A command that uses the host's bus.
 fn on_hub(site: &Site, line: &str) -> Command {
@@ -76,4 +76,16 @@ fn a_plain_reverse_forward_reaches_the_socket_and_the_http_door() {
         .iter()
         .filter(|it| it["message"]["signer"]["status"] == "verified");
     assert_eq!(verified.count(), 2);
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_joined_machine_dispatches_to_its_hub() {
+    let (site, hub) = (Site::new(), World::new());
+    site.pipe("join", hub.ok("invite lab --quic 127.0.0.1:0").to_string()).success();
+    hub.ok("inbox --agent boss");
+    let task = result(&site.dispatch("far -- hivebus say --to boss done").success());
+    let mail = hub.ok("inbox --agent boss").to_string();
+    assert!(mail.contains(task["agent"].as_str().unwrap()) && mail.contains("lab/"), "{mail}");
+    site.run(&format!("dispatch attach {}", task["task"].as_str().unwrap())).success();
 }

@@ -1,8 +1,9 @@
 //! The remote checkout: answers about it, worktrees, and its commits.
 
+use hivebus_protocol::Time;
 use serde_json::Value;
 
-use super::site::{Site, result};
+use super::site::{HOLD, Site, result};
 
 const COMMIT: &str = "git -c user.name=Far -c user.email=far@example.invalid commit -q";
 
@@ -95,4 +96,30 @@ fn a_worktree_with_uncommitted_work_is_kept() {
     assert!(site.path(&format!("far/.hivebus/worktrees/{task}/draft")).exists());
     assert!(text(&done["notes"][0]).contains("uncommitted"));
     assert_eq!(site.ok(&format!("dispatch fetch {task} --repo far/app"))["head"], Value::Null);
+}
+
+#[test]
+#[ignore = "needs sshd and faketime; run tests/run"]
+fn the_hosts_clock_may_be_minutes_off() {
+    for minutes in [-5_i64, 5] {
+        let site = Site::new();
+        site.repo("far/app");
+        // Only the library is wanted: the faketime program would wait for the detached runner.
+        let library = site.tool("faketime", "now printenv LD_PRELOAD");
+        site.configure_server(&format!(
+            r#"ForceCommand export LD_PRELOAD='{}' FAKETIME={minutes:+}m DONT_FAKE_MONOTONIC=1; eval "$SSH_ORIGINAL_COMMAND""#,
+            library.trim()
+        ));
+        let (running, _) = site.begin("--repo app", &format!("echo up; {HOLD}"));
+        let agent = site.ok("dispatch list")["tasks"][0]["agent"].take();
+        let ask =
+            format!("ask --to {} --type repo_status --repo far/app --timeout 60s", text(&agent));
+        let report = site.ok(&ask);
+        assert_eq!(report["binding_level"], "repo_id_only");
+        let observed: Time = text(&report["answer"]["payload"]["observed_at"]).parse().unwrap();
+        let skew_minutes = (observed.micros() - hivebus_client::now().micros()) / 60_000_000;
+        assert!((skew_minutes - minutes).abs() <= 2, "{skew_minutes}");
+        site.release();
+        running.finish().success();
+    }
 }

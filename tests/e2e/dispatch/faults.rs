@@ -1,5 +1,7 @@
 //! Lost connections, killed processes and cancellation.
 
+use std::os::unix::fs::MetadataExt;
+
 use rustix::process::{Signal, kill_process};
 
 use super::site::{HOLD, Site, printed, result};
@@ -144,4 +146,35 @@ fn an_abandoned_task_stops_once_it_hears_of_it() {
     running.finish().fails("closed before it gave a result");
     await_death(&child);
     site.await_tidy();
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn an_unattended_task_goes_back_to_the_background_only_once_its_host_lets_us_in() {
+    let site = Site::new();
+    let (running, task) = begin(&site);
+    drop(running);
+    let (attach, known) = (format!("dispatch attach --detach {task}"), site.read("known"));
+    site.write("known", "");
+    site.run(&attach).fails("is unknown");
+    site.write("known", known);
+    assert_eq!(site.ok(&attach)["event"], "detached");
+    site.run(&attach).fails("already");
+    site.release();
+    let ended = || site.ok("dispatch list")["tasks"][0]["exit_status"].as_u64();
+    assert_eq!(eventually("the task ends", ended), 5);
+    assert_once(&site);
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn output_that_differs_from_the_attested_digest_is_not_believed() {
+    let site = Site::new();
+    let (running, task) = begin(&site);
+    let folder = format!("far/.hivebus/tasks/{task}");
+    assert_eq!(site.path(&folder).metadata().unwrap().mode() & 0o777, 0o700);
+    site.write(&format!("{folder}/stdout"), "ONE\n");
+    site.release();
+    let ran = running.finish().exits(3);
+    assert!(ran.stderr.contains("attested digest") && !ran.stdout.contains("result"), "{ran:#?}");
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use super::site::Site;
+use super::site::{Site, printed};
 
 /// Puts a shell script on the host, ahead of the real program of that name.
 fn shadow(site: &Site, name: &str, script: &str) {
@@ -10,6 +10,11 @@ fn shadow(site: &Site, name: &str, script: &str) {
     site.write(&path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(site.path(&path), PermissionsExt::from_mode(0o755)).unwrap();
     site.configure_server(r#"ForceCommand PATH=$HOME/shadows:$PATH; eval "$SSH_ORIGINAL_COMMAND""#);
+}
+
+/// A small stand-in for a build for another platform.
+fn write_port(site: &Site) {
+    site.write("port", format!("#!/bin/sh\nexec '{}' \"$@\"\n", env!("CARGO_BIN_EXE_hivebus")));
 }
 
 #[test]
@@ -34,11 +39,29 @@ fn another_platform_needs_its_own_binary_which_must_arrive_whole_and_run() {
     site.write("broken", "#!/bin/sh\necho no such libc >&2; exit 1\n");
     site.dispatch("far --remote-binary broken -- true").fails("no such libc");
 
-    site.write("port", format!("#!/bin/sh\nexec '{}' \"$@\"\n", env!("CARGO_BIN_EXE_hivebus")));
+    write_port(&site);
     shadow(&site, "cat", "/bin/cat; echo");
     site.dispatch("far --remote-binary port -- true").fails("does not match its digest");
     assert_eq!(site.tool("find", "far/.hivebus/bin -name hivebus"), "");
     shadow(&site, "cat", "exec /bin/cat");
     site.dispatch("far --remote-binary port -- true").success();
     site.dispatch("far -- true").success();
+}
+
+#[test]
+#[ignore = "needs sshd, fish and tcsh; run tests/run"]
+fn fish_and_csh_will_do_as_the_login_shell() {
+    for (shell, profile, setting) in [
+        ("fish", ".config/fish/config.fish", "echo -n Hi; status is-login; and set -x MARK login"),
+        ("tcsh", ".cshrc", "echo -n Hi\nif ($?loginsh) setenv MARK login"),
+    ] {
+        let site = Site::bare();
+        site.write(&format!("far/{profile}"), format!("{setting}\n"));
+        site.configure_server(&format!(
+            r#"ForceCommand export SHELL=/usr/bin/{shell}; exec $SHELL -c "$SSH_ORIGINAL_COMMAND""#
+        ));
+        write_port(&site);
+        let ran = site.dispatch("far --remote-binary port -- printenv MARK").success();
+        assert_eq!(printed(&ran), "login\n", "{shell}");
+    }
 }

@@ -291,3 +291,41 @@ impl From<Bytes> for Spelling {
             .map_or_else(|other| Self::Binary { base64: Chunk(other.into_bytes()) }, Self::Text)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output(offset: u64, text: &str) -> Output {
+        Output { stream: Stream::Stdout, offset, data: Bytes::of(text) }
+    }
+
+    fn attestation(command: &[Bytes], stdout: &str) -> Attestation {
+        Attestation {
+            command_sha256: command_digest(command),
+            ending: Ending::Finished,
+            exit_status: 0,
+            before: None,
+            after: None,
+            stdout: Tally::of(stdout.as_bytes()).unwrap(),
+            stderr: Tally::default().finish(),
+            bundle_sha256: None,
+            notes: Vec::new(),
+        }
+    }
+
+    #[test]
+    fn reports_must_fit_together() {
+        let command = ["echo", "ab"].map(Bytes::of);
+        let mut transcript = Transcript::new(&command);
+        transcript.add(output(0, "a")).unwrap();
+        for offset in [0, 2] {
+            assert_eq!(transcript.add(output(offset, "b")), Err(Discrepancy::Gap));
+        }
+        assert_eq!(transcript.check(attestation(&command, "ab")), Err(Discrepancy::Output));
+        transcript.add(output(1, "b")).unwrap();
+        transcript.check(attestation(&command, "ab")).unwrap();
+        let other = ["echoa", "b"].map(Bytes::of);
+        assert_eq!(transcript.check(attestation(&other, "ab")), Err(Discrepancy::Command));
+    }
+}

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use hivebus_client::Transport;
 use hivebus_protocol::frame::Relay;
+use tokio::sync::Notify;
 
 use super::{Dispatcher, Record};
 use crate::bus::Relayed;
@@ -21,6 +22,7 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1
 #[derive(Default)]
 pub(super) struct Carriage {
     pub(super) connected: Cell<bool>,
+    pub(super) reached: Notify,
     pub(super) ended: Cell<bool>,
 }
 
@@ -47,6 +49,7 @@ impl Dispatcher {
                         tracing::info!("{host}: connected again");
                     }
                     carriage.connected.set(true);
+                    carriage.reached.notify_one();
                     let cause = tunnel::accept(session, &bus).await;
                     carriage.connected.set(false);
                     if carriage.ended.get() {

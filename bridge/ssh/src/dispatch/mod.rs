@@ -3,6 +3,7 @@
 mod carry;
 mod record;
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -38,6 +39,8 @@ struct Reader<'a> {
     dispatcher: &'a Dispatcher,
     record: &'a Record,
     follower: Follower,
+    /// Taken from the bus but not dealt with, so that reading can be cancelled at any point.
+    unread: VecDeque<Arc<Entry>>,
     transcript: Transcript,
 }
 
@@ -72,13 +75,37 @@ impl Dispatcher {
     pub async fn follow(
         &self,
         record: &Record,
+        watcher: impl FnMut(Report),
+    ) -> Result<Attestation, Error> {
+        self.see_through(record, watcher, false).await
+    }
+
+    /// As [`follow`](Self::follow), but shows nothing until this process has reached the host.
+    pub async fn take_over(
+        &self,
+        record: &Record,
+        watcher: impl FnMut(Report),
+    ) -> Result<Attestation, Error> {
+        self.see_through(record, watcher, true).await
+    }
+
+    async fn see_through(
+        &self,
+        record: &Record,
         mut watcher: impl FnMut(Report),
+        reach_first: bool,
     ) -> Result<Attestation, Error> {
         let (mut reader, carriage) = (self.reader(record)?, Carriage::default());
         let mut carrying = std::pin::pin!(self.carry(record, &carriage));
+        let reading = async {
+            if reach_first {
+                carriage.reached.notified().await;
+            }
+            reader.result(&mut watcher, true).await
+        };
         let outcome = tokio::select! {
             biased;
-            outcome = reader.result(&mut watcher, true) => {
+            outcome = reading => {
                 carriage.ended.set(true);
                 if carriage.connected.get() && self.conclude(record, &outcome).await? {
                     _ = tokio::time::timeout(PARTING, carrying).await;
@@ -87,9 +114,9 @@ impl Dispatcher {
                 outcome
             }
             // The host has no more to give, but the result may be on the bus already.
-            carried = &mut carrying => match reader.result(&mut watcher, false).await {
-                Err(Error::Closed) => Err(carried.err().unwrap_or(Error::Closed)),
-                outcome => outcome,
+            carried = &mut carrying => match carried {
+                Ok(()) => reader.result(&mut watcher, false).await,
+                Err(error) => reader.rest(&mut watcher).await.ok_or(error),
             },
         };
         self.conclude(record, &outcome).await?;
@@ -205,6 +232,7 @@ impl Dispatcher {
             dispatcher: self,
             record,
             follower,
+            unread: VecDeque::new(),
             transcript: Transcript::new(&record.work().command),
         })
     }
@@ -228,20 +256,36 @@ impl Reader<'_> {
         wait: bool,
     ) -> Result<Attestation, Error> {
         loop {
-            let entries =
-                if wait { self.follower.wait().await? } else { self.follower.read().await? };
-            if entries.is_empty() {
-                return Err(Error::Closed);
+            if self.unread.is_empty() {
+                let follower = &mut self.follower;
+                self.unread.extend(if wait {
+                    follower.wait().await?
+                } else {
+                    follower.read().await?
+                });
             }
-            for entry in entries {
-                let Some(envelope) = self.open(entry).await? else { continue };
-                let Some(report) = self.transcript.take(&envelope)? else { continue };
-                watcher(report.clone());
-                if let Report::Result(result) = report {
-                    return Ok(*result);
-                }
+            let opened = self.open(self.unread.front().ok_or(Error::Closed)?.clone()).await?;
+            self.unread.pop_front();
+            let Some(envelope) = opened else { continue };
+            let Some(report) = self.transcript.take(&envelope)? else { continue };
+            watcher(report.clone());
+            if let Report::Result(result) = report {
+                return Ok(*result);
             }
         }
+    }
+
+    /// The result, if the bus has it now. If not, `watcher` is shown nothing.
+    async fn rest(&mut self, watcher: &mut impl FnMut(Report)) -> Option<Attestation> {
+        let results = filter(self.record, &[Attestation::TYPE]);
+        self.dispatcher
+            .client
+            .follow(results, self.record.order.after)
+            .read()
+            .await
+            .ok()?
+            .first()?;
+        self.result(watcher, false).await.ok()
     }
 
     /// The envelope, if it is the guest's and in the task's thread.

@@ -4,7 +4,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use hivebus_process::{Error, Limits, run};
+use hivebus_process::{Error, Job, Limits, run};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
@@ -118,4 +118,16 @@ async fn until_closed(mut alive: pipe::Receiver) -> String {
     let closed = tokio::time::timeout(ROOMY.time, alive.read_to_string(&mut text)).await;
     closed.expect("the grandchild survived").unwrap();
     text
+}
+
+#[tokio::test]
+async fn a_job_that_is_stopped_gets_to_say_its_last_words() {
+    let script = "exec 3>&2 2>/dev/null; trap 'echo bye >&3; exit 3' TERM; echo up; while :; do sleep 0.05; done";
+    let (up, mut output) = (tokio::sync::Notify::new(), [Vec::new(), Vec::new()]);
+    let finishing = Job::start(shell(script)).unwrap().finish(up.notified(), |pipe, bytes| {
+        output[pipe as usize].extend_from_slice(bytes);
+        up.notify_one();
+    });
+    assert_eq!(finishing.await.unwrap().code(), Some(3));
+    assert_eq!(output, [&b"up\n"[..], b"bye\n"]);
 }

@@ -152,7 +152,7 @@ pub(super) async fn in_background(server: &Server, record: Record, out: Output) 
         Ok::<_, io::Error>(rustix::stdio::dup2_stdout(&log)?)
     };
     let (mut directory, mut left) = (String::new(), None);
-    let following = dispatcher.follow(&record, |report| match report {
+    let following = dispatcher.take_over(&record, |report| match report {
         Report::Accepted(accepted) => directory = accepted.directory,
         // A command that could not start is a failure of `dispatch`, not a task under way.
         Report::Result(ref result) if left.is_none() && result.exit_status != 0 => {

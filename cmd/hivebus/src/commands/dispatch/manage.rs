@@ -120,7 +120,11 @@ impl Manage {
                     None => format!("The task {id} sent no commits."),
                 })?;
             }
-            Self::Attach { detach: true, .. } => return follow::detach(&[record]).await,
+            Self::Attach { detach: true, .. } => {
+                let unattended = records.state(&record) == State::Unattended;
+                ensure!(unattended, "another process is carrying the task {id} already");
+                return follow::detach(&[record]).await;
+            }
             _ => return follow::all(dispatcher, vec![record], Purpose::Attach, out).await,
         }
         Ok(Exit::Success)
