@@ -7,6 +7,7 @@ mod http;
 mod idle;
 mod library;
 mod quic;
+mod remote;
 pub(crate) mod say;
 mod scale;
 mod throughput;
@@ -36,6 +37,8 @@ pub(crate) enum Group {
     Idle,
     /// The HTTP routes
     Http,
+    /// ask and dispatch across machines beside ssh
+    Remote,
     /// Commands across a QUIC link
     Quic,
 }
@@ -54,6 +57,7 @@ impl Group {
             Self::Scale => scale::run(bench),
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
+            Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
         }
     }
