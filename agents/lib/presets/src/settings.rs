@@ -54,6 +54,7 @@ fn events(cli: Cli) -> &'static [(&'static str, Option<&'static str>)] {
             ("UserPromptSubmit", None),
             ("PreToolUse", EVERY_TOOL),
             ("PostToolUse", EVERY_TOOL),
+            ("PostToolUseFailure", EVERY_TOOL),
             ("Stop", None),
             ("StopFailure", None),
             ("Notification", None),
