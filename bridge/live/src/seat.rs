@@ -6,7 +6,7 @@
 use std::fs::{File, TryLockError};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -78,7 +78,8 @@ impl Applicant {
         known.sort_by_key(|(claim, _)| *claim);
         for (claim, name) in known.into_iter().chain([(Claim::Vacant, unused)]) {
             let mut open = File::options();
-            let file = open.write(true).create(true).truncate(false).open(self.file(&name))?;
+            open.write(true).create(true).truncate(false).mode(0o600);
+            let file = open.open(self.file(&name))?;
             if lock(&file, if claim == Claim::Process { HANDOVER } else { Duration::ZERO })? {
                 let seat = Seat { name, file, record: ours };
                 return seat.save().map(|()| seat);

@@ -83,11 +83,10 @@ pub async fn serve(
     let outcome = tokio::select! {
         outcome = serving => outcome,
         never = attending => match never {},
-        () = handouts.closed() => Ok(()),
         () = place.host.ended() => Ok(()),
         () = stop => Ok(()),
     };
-    handouts.close();
+    handouts.abandon();
     _ = tokio::time::timeout(FAREWELL, desk.settle()).await;
     outcome
 }
@@ -148,12 +147,26 @@ impl Server {
             Call { agent: &agent, member, bus_is_here: self.desk.place().bus.is_here(), subagent };
         match tool {
             Use::Who {} => call.who().await,
-            Use::Ask(ask) => call.ask(ask).await,
+            Use::Ask(ask) => self.while_wanted(call.ask(ask)).await,
             Use::Say { to, text } => call.say(&to, text).await,
             Use::Read { id: Some(id), offset, .. } => call.read_again(&id, offset).await,
-            Use::Read { wait_seconds, .. } => call.read(catalogue::wait(wait_seconds)).await,
+            Use::Read { wait_seconds, .. } => {
+                self.while_wanted(call.read(catalogue::wait(wait_seconds))).await
+            }
             Use::Reply { id, text } => call.reply(&id, text).await,
             Use::Status { id } => call.status(&id).await,
+        }
+    }
+
+    /// Mail must not be handed to a client that is leaving, and no wait should delay the exit.
+    async fn while_wanted(
+        &self,
+        tool: impl Future<Output = Result<Said, Failure>>,
+    ) -> Result<Said, Failure> {
+        tokio::select! {
+            biased;
+            () = self.handouts.closed() => Err("the client has closed stdin".into()),
+            outcome = tool => outcome,
         }
     }
 }

@@ -12,7 +12,7 @@ use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::io::{Stdin, Stdout};
-use tokio::sync::{Notify, OwnedMutexGuard};
+use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::lock;
 
@@ -27,7 +27,7 @@ pub(super) struct Handout {
 #[derive(Clone, Default)]
 pub(super) struct Handouts {
     held: Arc<Mutex<HashMap<RequestId, Handout>>>,
-    closed: Arc<Notify>,
+    closed: watch::Sender<bool>,
 }
 
 pub(super) struct Stdio {
@@ -41,14 +41,13 @@ impl Handouts {
     }
 
     /// Gives up on the results that have not been written.
-    pub(super) fn close(&self) {
+    pub(super) fn abandon(&self) {
         lock(&self.held).clear();
-        self.closed.notify_one();
     }
 
-    /// Waits until the client has gone. A `read` that is still waiting must then take nothing.
+    /// Waits until the client has closed stdin.
     pub(super) async fn closed(&self) {
-        self.closed.notified().await;
+        _ = self.closed.subscribe().wait_for(|closed| *closed).await;
     }
 
     fn take(&self, request: &RequestId) -> Option<Handout> {
@@ -93,7 +92,7 @@ impl Transport<RoleServer> for Stdio {
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<RoleServer>> {
         let message = self.inner.receive().await;
         match &message {
-            None => self.handouts.close(),
+            None => _ = self.handouts.closed.send_replace(true),
             // The response to a cancelled request is never written.
             Some(JsonRpcMessage::Notification(note))
                 if let ClientNotification::CancelledNotification(cancel) = &note.notification =>
