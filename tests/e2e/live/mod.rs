@@ -1,1 +1,8 @@
-//! `mcp` and `hook`.
+//! Coding agents on the bus: the MCP server, the hooks, and the real CLIs.
+
+mod host;
+mod identity;
+pub mod model;
+mod notices;
+mod real;
+mod tools;
