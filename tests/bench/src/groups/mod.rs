@@ -6,6 +6,7 @@ mod fleet;
 mod http;
 mod idle;
 mod library;
+mod live;
 mod quic;
 mod remote;
 pub(crate) mod say;
@@ -27,6 +28,8 @@ pub(crate) enum Group {
     Fleet,
     /// say to listen beside hcom
     Say,
+    /// A hook beside /bin/true, and mail between two MCP servers
+    Live,
     /// The library's question and answer beside Redis Streams
     Library,
     /// Many senders, and peak memory, beside NATS JetStream
@@ -52,6 +55,7 @@ impl Group {
             Self::Files => files::run(bench),
             Self::Fleet => fleet::run(bench),
             Self::Say => say::run(bench),
+            Self::Live => live::run(bench),
             Self::Library => library::run(bench),
             Self::Throughput => throughput::run(bench),
             Self::Scale => scale::run(bench),
