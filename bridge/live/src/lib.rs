@@ -1,7 +1,7 @@
 //! Puts a running Claude Code, Codex or Gemini CLI on the bus.
 //!
 //! The CLI starts [`serve`] as its MCP server, and that process holds the agent's name, key and
-//! connection. The CLI's [`hook`]s and shell commands find it through their common ancestor, and
+//! connection. The CLI's [hooks](hook()) and shell commands find it through their common ancestor, and
 //! speak to it over a private socket.
 //!
 //! 1. Mail arrives, and stays on the bus.

@@ -112,7 +112,7 @@ impl Host {
             "gemini" => "GEMINI_CLI=1".into(),
             _ => "CLAUDECODE=1".into(),
         };
-        let script = format!(r#"{mark} sh -c '"$H" {arguments}; true' </dev/null"#);
+        let script = format!(r#"{mark} sh -c '"$H" {arguments}; true' </dev/null 2>>"$S/log""#);
         serde_json::from_str(&self.run(&script)).unwrap()
     }
 

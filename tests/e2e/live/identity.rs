@@ -141,3 +141,17 @@ fn who_shows_cli_worktree_branch_and_state_and_retires_a_removed_worktree() {
     assert!(!app.tool("who", json!({})).contains("claude/fix"));
     assert!(world.run("who --all --format text").stdout.contains("retired"));
 }
+
+#[test]
+fn on_a_joined_machine_an_agent_and_its_shell_have_the_prefix() {
+    let (hub, lab) = (world_with(&["app"]), world_with(&["app"]));
+    lab.pipe("join", hub.ok("invite lab --quic 127.0.0.1:0").to_string()).success();
+    let (mut near, mut far) =
+        (Host::start(&hub, "claude", "app"), Host::start(&lab, "claude", "app"));
+    assert_eq!([near.name(), far.name()], ["claude/app", "lab/claude/app"]);
+    assert_eq!(far.command("say --to claude/app hi")["sender_participant_id"], "lab/claude/app");
+    for (host, to) in [(&mut near, "lab/claude/app"), (&mut far, "claude/app")] {
+        let answer = host.rows("ask", json!({"to": to, "type": "repo_status"})).remove(0);
+        assert_eq!(answer["binding"], "repo_id_only");
+    }
+}

@@ -182,6 +182,18 @@ impl Stage {
         await_listed(&self.world, &self.name(), "activity", "idle");
     }
 
+    fn start_claude(&self, prompt: &str) {
+        let state = json!({
+            "hasCompletedOnboarding": true,
+            "customApiKeyResponses": {"approved": [KEY]},
+            "projects": {self.world.path("app").to_str().unwrap(): {"hasTrustDialogAccepted": true}},
+        });
+        self.world.write(".claude.json", state.to_string());
+        self.init();
+        let allowed = "--permission-mode default --allowedTools Bash,mcp__hivebus";
+        self.terminal(&format!("claude {prompt} {allowed}"));
+    }
+
     /// Records what a user does in `/hooks`.
     fn trust_codex_hooks(&self) {
         let (calls, mut pipe) = std::io::pipe().unwrap();
@@ -208,21 +220,25 @@ impl Stage {
 #[ignore = "needs npm, tmux, ip and unshare; run tests/run"]
 fn claude_code_gets_its_mail_busy_or_idle_and_its_subagent_does_not() {
     confined("claude", |stage| {
-        let (world, app) = (&stage.world, stage.world.path("app").display().to_string());
-        let state = json!({
-            "hasCompletedOnboarding": true,
-            "customApiKeyResponses": {"approved": [KEY]},
-            "projects": {app: {"hasTrustDialogAccepted": true}},
-        });
-        world.write(".claude.json", state.to_string());
-        stage.init();
-        stage.terminal("claude Begin --permission-mode default --allowedTools Bash,mcp__hivebus");
+        stage.start_claude("Begin");
         let open = stage.mail_while_busy();
         stage.mail_at_the_end(open);
         stage.question_while_idle();
         stage.clear();
         let task = json!({"description": "Help", "prompt": "Help out", "run_in_background": false});
         stage.subagent_is_refused(Step::Call("Agent".into(), task));
+    });
+}
+
+#[test]
+#[ignore = "needs npm, tmux, ip and unshare; run tests/run"]
+fn claude_code_starts_on_the_mail_that_waits_for_it() {
+    confined("claude", |stage| {
+        stage.world.ok("say --queue --to claude/app 'left overnight'");
+        stage.start_claude("");
+        stage.expect("1 unread message").answer(Step::Hivebus("read", json!({})));
+        let fetched = stage.expect("left overnight");
+        assert_eq!(fetched.body.to_string().matches("1 unread message").count(), 1);
     });
 }
 
