@@ -6,6 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Digest, Envelope, Payload, PublicKey, Refusal, Time, limits, mail};
 
+/// The types that every name but a task's guest may send and read without a grant.
+///
+/// The bus stores one only if the judge that its embedder installed accepts it.
+pub const JUDGED: &str = "case.*";
+
+/// The one of those that records uploaded bytes. Its payload has the keys of an [`Artifact`].
+pub const JUDGED_ARTIFACT: &str = "case.artifact";
+
 /// Begins the envelope's thread as a task, and admits a guest to the bus until it is closed.
 ///
 /// Sponsor and guest may send each other `task.*` and `lease.*` envelopes in that thread. Beyond

@@ -4,6 +4,7 @@
 //! [`Participant`](hivebus_client::Participant) is shown a payload only if its signer held the
 //! payload's role at that place in the log.
 
+pub mod case;
 pub mod fleet;
 pub mod task;
 
@@ -11,4 +12,10 @@ pub mod task;
 pub mod role {
     /// May pause and resume the fleet.
     pub const GOVERNOR: &str = "governor";
+
+    /// May verify a diagnosis that another wrote.
+    pub const VERIFIER: &str = "verifier";
+
+    /// May say what became of a promotion.
+    pub const LEDGER: &str = "ledger";
 }

@@ -232,6 +232,10 @@ impl Registry {
             }
             ask::QUERY | ask::ANSWER | Message::TYPE | Read::TYPE | Artifact::TYPE => Ok(()),
             crate::mail::UNSIGNED => Err(Code::Invalid.because(format!("{kind} is not a type"))),
+            _ if type_matches(crate::work::JUDGED, kind) => Code::Forbidden
+                .unless(self.task_of(from).is_none(), || {
+                    format!("a task's guest may not send {kind}")
+                }),
             _ if from == OPERATOR || self.is_within_task(envelope) => Ok(()),
             // A participant's timers and intents are notes to itself.
             _ if type_matches("participant.*", kind) && envelope.to == [from] => Ok(()),
