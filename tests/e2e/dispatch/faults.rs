@@ -178,3 +178,18 @@ fn output_that_differs_from_the_attested_digest_is_not_believed() {
     let ran = running.finish().exits(3);
     assert!(ran.stderr.contains("attested digest") && !ran.stdout.contains("result"), "{ran:#?}");
 }
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn cancelling_a_flood_does_not_wait_for_all_of_it() {
+    let site = Site::new();
+    let flood =
+        format!("echo up; {HOLD}; yes flooding | head -c 30000000; touch through; sleep 60");
+    let (running, task) = site.begin("", &flood);
+    drop(running);
+    site.release();
+    await_file(&site, "far/through");
+    let cancelled = site.ok(&format!("dispatch cancel {task}"));
+    assert!(cancelled["stdout"]["size_bytes"].as_u64().unwrap() < 15_000_000, "{cancelled}");
+    assert!(cancelled["notes"][0].as_str().unwrap().contains("dropped"));
+}

@@ -61,7 +61,7 @@ pub(super) async fn attest(
     if spool.dropped_bytes() > 0 {
         let dropped = spool.dropped_bytes();
         notes.push(format!(
-            "the last {dropped} bytes of output were dropped: too much, or a full disk"
+            "the last {dropped} bytes of output were dropped: too much, a full disk or the cancellation"
         ));
     }
     Ok(Attestation {

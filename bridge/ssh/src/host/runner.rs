@@ -205,6 +205,9 @@ impl Runner<'_> {
         };
         let announcing = async { Ok(self.reporter.send("running", &Status::Running).await?) };
         let ((), status) = tokio::try_join!(biased; announcing, finishing)?;
+        if ending == Ending::Cancelled {
+            self.spool.cut_short()?;
+        }
         let code = status.code().or(status.signal().map(|signal| 128 + signal));
         Ok(End { ending, exit_status: code.map_or(UNKNOWN, |code| code as u8), notes: Vec::new() })
     }

@@ -13,7 +13,10 @@ use super::reporter::Reporter;
 use crate::{Error, blocking};
 
 /// What is kept of each stream. It all goes into the bus's log, which a runaway must not fill.
-const STREAM_BYTES: u64 = 256 << 20;
+const STREAM_BYTES: u64 = 64 << 20;
+
+/// What a cancelled command's streams may still send, so that a flood ends when it is told to.
+const PARTING_BYTES: u64 = 1 << 20;
 
 /// Bytes in one report. Even if every one needs escaping, they fit in an envelope.
 const REPORT_BYTES: u64 = 160 << 10;
@@ -28,6 +31,8 @@ struct Spooled {
     path: PathBuf,
     file: File,
     size: Cell<u64>,
+    /// Bytes that the bus has, or that are on their way.
+    sent: Cell<u64>,
     /// Bytes that were past the limit, or that the disk would not take.
     dropped: Cell<u64>,
 }
@@ -40,7 +45,7 @@ impl Spool {
                 File::options().read(true).write(true).create(true).truncate(false).open(&path);
             let file = file.map_err(Error::at(&path))?;
             let size = file.metadata().map_err(Error::at(&path))?.len().into();
-            Ok::<_, Error>(Spooled { path, file, size, dropped: Cell::new(0) })
+            Ok::<_, Error>(Spooled { path, file, size, sent: Cell::new(0), dropped: Cell::new(0) })
         };
         Ok(Self {
             streams: [open("stdout")?, open("stderr")?],
@@ -58,6 +63,16 @@ impl Spool {
             if fits && file.write_all_at(bytes, size.get()).is_ok() { size } else { dropped };
         counter.set(counter.get() + count);
         self.changed.notify_one();
+    }
+
+    /// Drops all but the start of what has not been reported yet.
+    pub(super) fn cut_short(&self) -> Result<(), Error> {
+        for Spooled { path, file, size, sent, dropped } in &self.streams {
+            let kept = size.get().min(sent.get() + PARTING_BYTES);
+            file.set_len(kept).map_err(Error::at(path))?;
+            dropped.set(dropped.get() + size.replace(kept) - kept);
+        }
+        Ok(())
     }
 
     /// Says that nothing more will be appended.
@@ -91,6 +106,7 @@ impl Spool {
                 let offset = sent[stream as usize];
                 let data = self.streams[stream as usize].read(offset)?;
                 sent[stream as usize] += data.len() as u64;
+                self.streams[stream as usize].sent.set(sent[stream as usize]);
                 if !data.is_empty() {
                     let id = format!("output-{}-{offset}", stream as usize);
                     reporter.send(&id, &Output { stream, offset, data: Bytes(data) }).await?;
