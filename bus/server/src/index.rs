@@ -194,6 +194,10 @@ fn words(entry: &Entry) -> String {
     let is_envelope = matches!(entry.body, Body::Envelope(_))
         || [ask::QUERY, ask::ANSWER].contains(&&*entry.route.kind);
     let mut words = String::new();
+    // A command can print many megabytes, and reads of the older log would wait for their indexing.
+    if entry.route.kind == "task.output" {
+        return words;
+    }
     match serde_json::from_str(text) {
         Ok(Outer { payload }) if is_envelope => collect(&payload, &mut words),
         _ => words.push_str(text),
