@@ -18,6 +18,9 @@ pub(crate) struct Commits {
     local: gix::Repository,
 }
 
+/// What a tree has under one name, if anything.
+type Step = Option<(EntryKind, ObjectId)>;
+
 impl Commits {
     pub(crate) fn open(location: &Location) -> Attempt<Self> {
         let repository = Repository::open(location.clone())?;
@@ -33,22 +36,37 @@ impl Commits {
         read().map_err(|cause| Error::io(self.local.git_dir(), io::Error::other(cause)))
     }
 
-    fn entry(&self, commit: ObjectId, path: &BStr) -> Attempt<Option<(EntryKind, ObjectId)>> {
-        let found = self.local.find_commit(commit)?.tree()?.lookup_entry(path.split_str("/"))?;
-        Ok(found.map(|entry| (entry.mode().kind(), entry.object_id())))
+    /// What `commit` has at each step along `path`, starting with its root. It stops reading at a
+    /// folder that it shares with `known`, since the rest is then the same.
+    fn trail(&self, commit: ObjectId, path: &BStr, known: &[Step]) -> Attempt<Vec<Step>> {
+        let root = self.local.find_commit(commit)?.tree_id()?.detach();
+        let mut trail = vec![Some((EntryKind::Tree, root))];
+        for (depth, name) in path.split_str("/").enumerate() {
+            if known.get(depth) == Some(&trail[depth]) {
+                trail.extend(&known[depth + 1..]);
+                break;
+            }
+            let folder = trail[depth].filter(|(kind, _)| *kind == EntryKind::Tree);
+            let folder = folder.map(|(_, id)| self.local.find_tree(id)).transpose()?;
+            let found = folder.as_ref().and_then(|folder| folder.find_entry(name));
+            trail.push(found.map(|entry| (entry.mode().kind(), entry.object_id())));
+        }
+        Ok(trail)
     }
 
     /// Git's simplification of history: follow the first parent that has the same content at
     /// `path`, and stop at the commit that has none.
     fn last_change(&self, head: ObjectId, path: &BStr) -> Attempt<Option<gix::Commit<'_>>> {
-        let content = self.entry(head, path)?;
+        let mut trail = self.trail(head, path, &[])?;
+        let content = trail.last().copied().flatten();
         let mut commit = self.local.find_commit(head)?;
         for _ in 0..MAX_COMMITS {
             let parents: Vec<_> = commit.parent_ids().map(gix::Id::detach).collect();
             let mut same = None;
             for &parent in &parents {
-                if self.entry(parent, path)? == content {
-                    same = Some(parent);
+                let theirs = self.trail(parent, path, &trail)?;
+                if theirs.last() == Some(&content) {
+                    (same, trail) = (Some(parent), theirs);
                     break;
                 }
             }
@@ -90,7 +108,7 @@ impl History for Commits {
     }
 
     fn file_id(&self, commit: ObjectId, path: &BStr) -> Result<Option<ObjectId>, Error> {
-        let entry = self.attempt(|| self.entry(commit, path))?;
+        let entry = self.attempt(|| self.trail(commit, path, &[]))?.pop().flatten();
         Ok(entry.filter(|(kind, _)| *kind != EntryKind::Tree).map(|(_, id)| id))
     }
 
