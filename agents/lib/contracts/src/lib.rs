@@ -6,6 +6,7 @@
 
 pub mod case;
 pub mod fleet;
+pub mod ledger;
 pub mod task;
 
 /// The roles that contracts name. The operator holds them all.

@@ -9,6 +9,7 @@ pub(crate) mod dispatch;
 mod http;
 mod inbox;
 mod keys;
+mod ledger;
 mod live;
 mod log;
 pub(crate) mod machines;
@@ -51,6 +52,9 @@ pub(crate) enum Command {
     Room(rooms::Room),
     /// Append a typed event for participants
     Publish(say::Publish),
+    /// Track work orders, notes, context and facts
+    #[command(subcommand)]
+    Ledger(ledger::Ledger),
     /// Read and search the log
     Log(log::Log),
     /// Export the log, or verify it
@@ -131,6 +135,7 @@ impl Command {
             Self::Status(command) => command.run(out).await,
             Self::Room(command) => command.run(out).await,
             Self::Publish(command) => command.run(out).await,
+            Self::Ledger(command) => command.run(out).await,
             Self::Log(command) => command.run(out).await,
             Self::Audit(command) => command.run(out).await,
             Self::Key(command) => command.run(out).await,

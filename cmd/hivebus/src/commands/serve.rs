@@ -12,6 +12,7 @@ use serde_json::json;
 use tokio::runtime::Builder;
 
 use super::http::{self, HttpFlags};
+use super::ledger::LedgerFlags;
 use super::machines::door::QuicFlags;
 use crate::connect::{Database, Server};
 use crate::output::{self, Output};
@@ -25,6 +26,8 @@ pub(crate) struct Serve {
     http: HttpFlags,
     #[command(flatten)]
     quic: QuicFlags,
+    #[command(flatten)]
+    ledger: LedgerFlags,
     /// Messages a second that one sender may keep up, with ten seconds' worth at once [default: 5000]
     #[arg(long, value_name = "N")]
     rate_limit: Option<NonZeroU32>,
@@ -68,12 +71,14 @@ impl Serve {
 
         let layout = self.http.layout(&self.database)?;
         let door = self.http.prepare(&layout).await?;
+        let ledger = self.ledger.choose()?;
         self.http.place_artifacts(&layout)?;
         http::take_over(&layout).await?;
         let mut config = Config::new(layout.database());
         config.on_demand = self.on_demand;
         config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
         let (bus, turn) = open(config, &layout).await?;
+        let ledger = ledger.start(&bus).await;
         let quic = match self.quic.open(&bus).await {
             Err(error) if self.quic.is_given() => return Err(error),
             // This machine's own agents should not lose their bus over a port.
@@ -104,7 +109,7 @@ impl Serve {
         if let Err(error) = &quic {
             tracing::warn!("other machines cannot reach this bus: {error:#}");
         }
-        tokio::select! { () = interrupted => {} () = bus.stopping() => {} }
+        tokio::select! { () = interrupted => {} () = bus.stopping() => {} () = ledger => {} }
         let drained = if let Some(http) = http { http.drain().await } else { Ok(()) };
         bus.shutdown().await;
         if let Ok(Some(quic)) = quic {
