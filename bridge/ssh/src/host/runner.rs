@@ -203,8 +203,13 @@ impl Runner<'_> {
                 job.finish(stop, |pipe, bytes| self.spool.append(stream(pipe), bytes)).await;
             status.map_err(|error| Error::Task(error.to_string()))
         };
-        let announcing = async { Ok(self.reporter.send("running", &Status::Running).await?) };
-        let ((), status) = tokio::try_join!(biased; announcing, finishing)?;
+        // A quick command's result need not wait a round trip for this receipt.
+        let announcing = async {
+            _ = self.reporter.send("running", &Status::Running).await;
+            std::future::pending().await
+        };
+        let status =
+            tokio::select! { biased; never = announcing => never, status = finishing => status? };
         if ending == Ending::Cancelled {
             self.spool.cut_short()?;
         }
