@@ -30,7 +30,7 @@ impl Case {
             thread: from(json!({
                 "thread_id": thread, "title": "Export is cut short", "status": "reported",
                 "customer_tier": "free", "source": "nullbot", "created_at": now(), "updated_at": now(),
-                "participants": [{ "id": "nullbot", "kind": "collector" }],
+                "participants": [{ "id": "nullbot", "kind": "collector", "service": { "service_name": "nullbot" } }],
             })),
         });
         case.send(&Declared(from(json!({
