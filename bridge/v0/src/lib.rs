@@ -2,6 +2,7 @@
 //!
 //! - [`HttpDoor`] serves it on a [`Bus`](hivebus_server::Bus), to callers that [`Auth`] lets in.
 //! - [`Http`] connects a client to a URL, whichever hivebus is behind it.
+//! - [`ThreadRules`] gives a bus the threads that the door and keyed clients share.
 //! - [`take_over`] carries a Go hivebus's database over.
 //!
 //! ```
@@ -25,12 +26,14 @@ mod door;
 mod entry;
 mod import;
 mod reply;
+mod rules;
 pub mod wire;
 
 pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
 pub use client::{Http, Settings};
 pub use door::{HttpDoor, Listener, Options, ServeError, Serving};
 pub use import::{ImportError, Imported, take_over};
+pub use rules::ThreadRules;
 
 /// Every mutex here guards a cache or a counter, which is valid between any two statements.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

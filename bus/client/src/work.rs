@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hivebus_protocol::frame::{Chunk, Receipt, Request, Terms};
 use hivebus_protocol::work::{Artifact, Close, Fence, Lease, Open, Renew, Take};
-use hivebus_protocol::{Entry, Envelope, Hasher, Payload, PublicKey, limits};
+use hivebus_protocol::{Entry, Envelope, Hasher, Json, Payload, PublicKey, limits};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::client::replied;
@@ -89,6 +89,11 @@ impl Client {
         replied!(Lease, self.call(Request::Lease { resource: resource.into() }).await?)
     }
 
+    /// Puts a question to the judge that the bus was given, and returns its answer.
+    pub async fn consult(&self, query: Json) -> Result<Json, Error> {
+        replied!(Answer, self.call(Request::Consult(query)).await?)
+    }
+
     /// Streams `bytes` to the bus, and returns the envelope that makes them an artifact.
     ///
     /// Address it to those who may download it, and [`send`](Self::send) it with its id unchanged.
@@ -134,8 +139,11 @@ impl Client {
         mut to: impl AsyncWrite + Unpin,
     ) -> Result<Artifact, Error> {
         let envelope = entry.verify()?;
-        self.trust_at(&envelope.from, envelope.signer(), entry.seq).await?;
-        let artifact: Artifact = envelope.payload()?;
+        // The bus signs for a caller without a key, and has no pin but its charter.
+        if envelope.from != hivebus_protocol::name::BUS {
+            self.trust_at(&envelope.from, envelope.signer(), entry.seq).await?;
+        }
+        let artifact = Artifact::of(&envelope)?;
         let mut offsets =
             (0..artifact.size_bytes.min(limits::ARTIFACT_BYTES)).step_by(limits::CHUNK_BYTES);
         let (mut hasher, mut in_flight) = (Hasher::default(), VecDeque::new());

@@ -220,6 +220,8 @@ pub enum Request {
         /// Where to start.
         offset: u64,
     },
+    /// A question for the judge of the [`JUDGED`](crate::work::JUDGED) types.
+    Consult(Json),
     /// A [`Checkpoint`] for the present head.
     Checkpoint,
     /// Give up the waiting call with this number. Neither call gets a response.
@@ -347,6 +349,8 @@ pub enum Reply {
     Lease(Option<Lease>),
     /// To [`Request::Download`].
     Chunk(Chunk),
+    /// To [`Request::Consult`].
+    Answer(Json),
     /// To [`Request::Checkpoint`].
     Checkpoint(Checkpoint),
     /// To anything.

@@ -155,6 +155,20 @@ pub struct Artifact {
     pub size_bytes: u64,
 }
 
+impl Artifact {
+    /// The types that record uploaded bytes.
+    pub const TYPES: [&str; 2] = [Self::TYPE, JUDGED_ARTIFACT];
+
+    /// The bytes that an envelope of either type records.
+    pub fn of(envelope: &Envelope) -> Result<Self, crate::EnvelopeError> {
+        let malformed = |error| crate::EnvelopeError::Invalid(format!("bad artifact: {error}"));
+        match envelope.kind.as_str() {
+            JUDGED_ARTIFACT => envelope.payload.parse().map_err(malformed),
+            _ => envelope.payload(),
+        }
+    }
+}
+
 impl Payload for Artifact {
     const TYPE: &'static str = "artifact.stored";
 }

@@ -132,6 +132,6 @@ pub(crate) fn check_disk(path: &Path, reserve: u64) -> Result<(), Refusal> {
     })
 }
 
-fn failed(error: io::Error) -> Refusal {
+pub(crate) fn failed(error: io::Error) -> Refusal {
     Code::Storage.because(format!("the bus cannot use its files: {error}; check its disk"))
 }

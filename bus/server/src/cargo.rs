@@ -78,7 +78,7 @@ fn carry(
     let (mut moved, mut lost) = (HashMap::new(), Vec::new());
     for seq in store.artifact_entries().at(path)? {
         let envelope = store.entry(seq).at(path)?.verify().ok();
-        let Some(artifact) = envelope.and_then(|e| e.payload::<Artifact>().ok()) else { continue };
+        let Some(artifact) = envelope.and_then(|e| Artifact::of(&e).ok()) else { continue };
         let there = match moved.get(&artifact.sha256.0) {
             Some(there) => *there,
             None => transfer(seq, &artifact)?,

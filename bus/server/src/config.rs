@@ -21,6 +21,8 @@ pub struct Config {
     pub disk_reserve: u64,
     /// Whether a client started this bus, so that `serve` or a newer release may take over.
     pub on_demand: bool,
+    /// The rules for threads. Without them, those types are refused.
+    pub judge: Option<Arc<dyn crate::judge::Judge>>,
 }
 
 /// Where a bus gets the time.
@@ -37,6 +39,7 @@ impl Config {
             mailbox_size: limits::UNREAD_MESSAGES,
             disk_reserve: limits::DISK_RESERVE_BYTES,
             on_demand: false,
+            judge: None,
         }
     }
 }

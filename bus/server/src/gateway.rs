@@ -22,7 +22,7 @@ pub use crate::core::Failure;
 use crate::core::{Core, Topic};
 
 /// The bus's state, held still. Check everything before the first write: a refusal undoes nothing.
-pub struct Transaction<'a>(&'a mut Core);
+pub struct Transaction<'a>(pub(crate) &'a mut Core);
 
 /// A keyless caller's use of a name. It is presence, so it stays out of the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -29,6 +29,7 @@ mod error;
 pub mod gateway;
 mod history;
 mod index;
+pub mod judge;
 mod layout;
 mod outbox;
 pub mod recovery;

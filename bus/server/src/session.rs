@@ -171,8 +171,8 @@ impl<S: Stream> Session<'_, S> {
             Request::Send { envelope, terms } => {
                 let envelope = self.own(&envelope, key)?;
                 self.check_may_send(&envelope.kind)?;
-                if envelope.kind == Artifact::TYPE {
-                    let (id, artifact) = (envelope.message_id.clone(), envelope.payload()?);
+                if Artifact::TYPES.contains(&envelope.kind.as_str()) {
+                    let (id, artifact) = (envelope.message_id.clone(), Artifact::of(&envelope)?);
                     self.with_artifacts(move |artifacts, name| {
                         artifacts.seal(name, &id, &artifact)
                     })

@@ -9,12 +9,10 @@ use hivebus_protocol::{Envelope, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::Record;
+use crate::kind::{ANSWER, QUESTION};
 
 /// Diagnoses that can still be verified: the latest few, as each message's check reads them.
 const PROPOSALS: usize = 8;
-
-pub(crate) const QUESTION: &str = "clarification.request";
-pub(crate) const ANSWER: &str = "clarification.response";
 
 /// Where a thread stands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -27,17 +27,6 @@ impl Record {
         (seq, at): (u64, Time),
         registry: &Registry,
     ) -> Result<Self, EnvelopeError> {
-        Self::decode(envelope, (seq, at), || {
-            Actor::key(&envelope.from, envelope.signer(), registry)
-        })
-    }
-
-    /// Reads an entry whose signature is not in doubt. `signer` is asked unless the bus signed.
-    pub fn decode(
-        envelope: &Envelope,
-        (seq, at): (u64, Time),
-        signer: impl FnOnce() -> Actor,
-    ) -> Result<Self, EnvelopeError> {
         #[derive(Deserialize)]
         struct Vouched {
             by: Actor,
@@ -45,7 +34,7 @@ impl Record {
         let undecodable = |error: serde_json::Error| EnvelopeError::Undecodable(error.to_string());
         let by = match envelope.from.as_str() {
             BUS => envelope.payload.parse::<Vouched>().map_err(undecodable)?.by,
-            _ => signer(),
+            name => Actor::key(name, envelope.signer(), registry),
         };
         Ok(Self { seq, at, thread: envelope.thread_id.clone(), by, event: Event::of(envelope)? })
     }

@@ -37,6 +37,7 @@ pub(crate) enum Topic {
     Mailbox(Mailbox),
     Replies(u64),
     Arrival(String),
+    Thread(String),
 }
 
 /// How far a call got.
@@ -197,6 +198,7 @@ impl Core {
             Request::LastId { prefix } => {
                 Reply::Id(self.store.last_id(prefix, name, self.released(name))?)
             }
+            Request::Consult(query) => Reply::Answer(self.consult(connection, name, query)?),
             Request::Checkpoint => Reply::Checkpoint(self.checkpoint()?),
             Request::Send { .. } | Request::Upload { .. } | Request::Cancel(_) => {
                 unreachable!("the session takes these itself")

@@ -42,7 +42,7 @@ impl Core {
     }
 
     /// The latest holding of a lease. A restore, or the release of its holder's name, voids it.
-    pub(super) fn lease(&self, resource: &str) -> Result<Option<Lease>, Failure> {
+    pub(crate) fn lease(&self, resource: &str) -> Result<Option<Lease>, Failure> {
         let lease = self.store.lease(resource, self.epoch())?;
         Ok(lease.filter(|lease| lease.fence.generation > self.released(&lease.holder)))
     }

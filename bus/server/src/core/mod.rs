@@ -7,6 +7,7 @@ mod calls;
 mod charter;
 mod doors;
 mod guards;
+mod judged;
 mod mailbox;
 mod rate;
 mod reads;

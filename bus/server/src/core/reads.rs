@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hivebus_protocol::frame::{Cursor, Delivery, Page, Read, Reply, State, Status};
 use hivebus_protocol::mail::Lane;
 use hivebus_protocol::work::Artifact;
-use hivebus_protocol::{Code, Entry, Envelope, Payload, Refusal, limits};
+use hivebus_protocol::{Code, Entry, Envelope, Refusal, limits};
 
 use super::calls::Step;
 use super::{Core, Failure, Mailbox, Topic};
@@ -67,7 +67,7 @@ impl Core {
         name: &str,
         read: &mut Read,
     ) -> Result<Step, Failure> {
-        let scope = self.registry.scope(name);
+        let scope = self.scope(connection, name);
         if let Some(kind) = read.complete.iter().find(|kind| !scope.reads_all_of(kind)) {
             let grant = format!("hivebus grant {name} --role ROLE --read {kind}");
             return Err(Code::Forbidden
@@ -111,15 +111,15 @@ impl Core {
         let entry = (1..=self.log.head).contains(&seq).then(|| self.entry(seq)).transpose()?;
         let entry = entry.filter(|entry| {
             // Only an envelope that came over a proven connection was checked against its upload.
-            entry.route.kind == Artifact::TYPE
+            Artifact::TYPES.contains(&entry.route.kind.as_str())
                 && !entry.origin.is_keyless()
-                && self.registry.scope(name).admits(entry)
+                && self.scope(connection, name).admits(entry)
         });
         let entry = entry.ok_or_else(|| {
             Code::NotFound.because(format!("entry {seq} is no artifact that {name} may read"))
         })?;
         let Artifact { sha256, .. } =
-            Envelope::decode(entry.body.text().unwrap_or_default())?.payload()?;
+            Artifact::of(&Envelope::decode(entry.body.text().unwrap_or_default())?)?;
         let artifacts = Artifacts::of(&self.config);
         Ok(self.elsewhere(connection, move || artifacts.read(sha256, offset).map(Reply::Chunk)))
     }

@@ -48,6 +48,10 @@ impl Roster {
         self.peers.get_mut(&connection)
     }
 
+    pub(super) fn door_of(&self, connection: u64) -> Option<&Door> {
+        self.peers.get(&connection).map(|peer| &peer.door)
+    }
+
     pub(super) fn runtime_of(&self, connection: u64) -> Handle {
         self.peers[&connection].runtime.clone()
     }

@@ -30,6 +30,10 @@ impl Core {
         let facts = self.registry.judge(envelope, self.log.head + 1)?;
         self.check_pins(terms)?;
         self.check_guards(envelope, terms)?;
+        let ruling = match self.rule(envelope)? {
+            Ok(ruling) => ruling,
+            Err(first) => return self.receipt(&*self.entry(first)?, true),
+        };
         let lease = self.lease_after(envelope)?;
         let read =
             (envelope.kind == Read::TYPE).then(|| self.acknowledged(envelope)).transpose()?;
@@ -50,6 +54,7 @@ impl Core {
         if let Some(lease) = lease {
             self.store.put_lease(&lease, self.epoch())?;
         }
+        self.enact(ruling)?;
         self.establish(facts)?;
         self.receipt(&entry, false)
     }

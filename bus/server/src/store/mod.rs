@@ -1,6 +1,7 @@
 //! The database. All SQL on it is in this module.
 
 mod audit;
+mod judged;
 mod log;
 mod mail;
 mod open;

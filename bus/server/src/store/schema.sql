@@ -63,6 +63,12 @@ CREATE TABLE threads (
     last INTEGER NOT NULL
 ) WITHOUT ROWID;
 
+-- What the embedder's judge keeps of the entries that it has accepted.
+CREATE TABLE judged (
+    key TEXT PRIMARY KEY,
+    value TEXT NOT NULL -- JSON
+) WITHOUT ROWID;
+
 -- Messages that outlived the retention unread, and have been finished with since.
 CREATE TABLE prunable (seq INTEGER PRIMARY KEY);
 

@@ -1,7 +1,7 @@
 //! Leases, where each thread ends, and the artifacts that a backup carries.
 
 use hivebus_protocol::work::{Artifact, Lease};
-use hivebus_protocol::{Digest, Json, Payload};
+use hivebus_protocol::{Digest, Json};
 
 use super::{Result, Store, first, json};
 
@@ -33,7 +33,7 @@ impl Store {
 
     /// The entries that record artifacts.
     pub(crate) fn artifact_entries(&self) -> Result<Vec<u64>> {
-        self.all("SELECT seq FROM log WHERE route ->> 'type' = ?", [Artifact::TYPE], first)
+        self.all("SELECT seq FROM log WHERE route ->> 'type' IN (?, ?)", Artifact::TYPES, first)
     }
 
     /// Whether this is a backup that carries artifacts.

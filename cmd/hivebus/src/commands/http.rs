@@ -6,7 +6,7 @@ use anyhow::Context;
 use clap::{Args, Subcommand};
 use hivebus_client::files;
 use hivebus_server::{Bus, Layout};
-use hivebus_v0::{Auth, AuthSources, HttpDoor, Minted, Options, Role, Serving};
+use hivebus_v0::{Auth, AuthSources, HttpDoor, Minted, Options, Role, Serving, ThreadRules};
 use serde_json::json;
 use tokio::net::TcpListener;
 
@@ -34,6 +34,9 @@ pub(super) struct HttpFlags {
     /// Serve /metrics for Prometheus
     #[arg(long, switch())]
     metrics: bool,
+    /// Hold each thread to the limits of its customer tier
+    #[arg(long, switch())]
+    enforce_tiers: bool,
     /// Keep artifacts in this folder [default: beside the database]
     #[arg(long, value_name = "DIR")]
     artifacts_dir: Option<PathBuf>,
@@ -78,6 +81,11 @@ impl HttpFlags {
             Some(_) => v0_layout(database),
             None => database.layout(),
         }
+    }
+
+    /// The rules for threads, which the bus and the door share.
+    pub(super) fn thread_rules(&self) -> ThreadRules {
+        ThreadRules { enforce_tiers: self.enforce_tiers }
     }
 
     /// Loads the credentials and binds, so that a mistake in either disturbs no running bus.

@@ -76,6 +76,7 @@ impl Serve {
         http::take_over(&layout).await?;
         let mut config = Config::new(layout.database());
         config.on_demand = self.on_demand;
+        config.judge = Some(std::sync::Arc::new(self.http.thread_rules()));
         config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
         let (bus, turn) = open(config, &layout).await?;
         let ledger = ledger.start(&bus).await;
