@@ -1,5 +1,7 @@
 //! Promotions to a ledger that misbehaves: one work order and one receipt.
 
+use std::sync::Barrier;
+
 use serde_json::json;
 
 use super::case::Case;
@@ -102,6 +104,29 @@ fn a_key_that_workledger_would_refuse_is_sent_as_its_digest() {
     case.has_one_receipt(9001);
     let digest = hivebus_protocol::Digest::of("hivebus:reports:thr_für".as_bytes());
     assert_eq!(ledger.calls("POST /wo")[0]["idempotency_key"], digest.to_string());
+}
+
+#[test]
+fn promoting_many_times_at_once_makes_one_work_order_in_either_ledger() {
+    let race = |world: &World, id| {
+        let case = Case::open(world, "thr_export");
+        let (promotion, start) = (case.diagnose(REMEDY), Barrier::new(4));
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (start.wait(), case.send(&promotion)));
+            }
+        });
+        case.has_one_receipt(id);
+        case.send(&promotion);
+        case.has_one_receipt(id);
+        assert_eq!(each(&world.ok("ledger list")["work_orders"], "id"), json!([id]));
+    };
+    let (world, ledger, _bus) = outside();
+    race(&world, 9001);
+    assert_eq!(ledger.calls("POST /wo").len(), 1);
+    let world = World::new();
+    let _bus = world.start("serve");
+    race(&world, 1);
 }
 
 #[test]
