@@ -1,7 +1,5 @@
 //! A thread that is ready to promote, driven by a client that never starts a bus.
 
-use std::path::Path;
-
 use hivebus_client::{Client, Identity, UnixSocket, now};
 use hivebus_contracts::case::{Declared, Diagnosis, Opened, Promotion, Proposal, Verification};
 use hivebus_protocol::{Digest, Filter, Payload};
@@ -12,20 +10,24 @@ use tokio::runtime::{Builder, Runtime};
 use crate::world::{World, eventually};
 
 pub struct Case {
-    pub thread: String,
+    thread: String,
     operator: Client,
     runtime: Runtime,
 }
 
 impl Case {
-    /// Opens a thread with one piece of evidence, as the operator.
-    pub fn open(world: &World, thread: &str) -> Self {
+    /// Connects as the operator.
+    pub fn join(world: &World, thread: &str) -> Self {
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
-        let key =
-            Identity::open(Path::new(&world.path(".hivebus/bus.operator.key"))).unwrap().unwrap();
+        let key = Identity::open(&world.path(".hivebus/bus.operator.key")).unwrap().unwrap();
         let operator =
             runtime.block_on(Client::connect(UnixSocket(world.home().socket()), key)).unwrap();
-        let case = Self { thread: thread.into(), operator, runtime };
+        Self { thread: thread.into(), operator, runtime }
+    }
+
+    /// Opens a thread with one piece of evidence.
+    pub fn open(world: &World, thread: &str) -> Self {
+        let case = Self::join(world, thread);
         case.send(&Opened {
             thread: from(json!({
                 "thread_id": thread, "title": "Export is cut short", "status": "reported",

@@ -143,6 +143,39 @@ fn a_corrected_diagnosis_updates_the_work_order_and_a_namesake_thread_gets_its_o
 }
 
 #[test]
+fn a_correction_never_edits_what_has_the_same_number_in_another_ledger() {
+    let (world, ledger) = (World::new(), StandIn::start());
+    let bus = world.start("serve");
+    let case = Case::open(&world, "thr_export");
+    case.send(&case.diagnose("Compress it"));
+    case.has_one_receipt(1);
+    drop(bus);
+
+    ledger.books().orders.push(json!({ "id": 1, "title": "Something else", "rev": 1 }));
+    let _bus = ledger.serve(&world, "serve");
+    case.send(&case.diagnose(REMEDY));
+    assert!(case.replies()[1]["reason"].to_string().contains("reports/WO-1 is another's"));
+    assert_eq!(ledger.books().calls.len(), 1);
+}
+
+#[test]
+fn a_promotion_that_was_under_way_at_a_backup_is_finished_by_a_new_key() {
+    let (old, ledger, bus) = outside();
+    ledger.fail("POST /wo", Fault::HangAfter);
+    let case = Case::open(&old, "thr_export");
+    case.send(&case.diagnose(REMEDY));
+    eventually("the work order is made", || (ledger.books().orders.len() == 1).then_some(()));
+    old.ok("backup monday.db");
+    drop((bus, case));
+
+    let new = World::new();
+    new.ok(&format!("restore {}", old.path("monday.db").display()));
+    let _bus = ledger.serve(&new, "serve");
+    Case::join(&new, "thr_export").has_one_receipt(9001);
+    assert_eq!(ledger.books().orders.len(), 1);
+}
+
+#[test]
 fn the_keepers_state_names_no_promotion_that_is_done() {
     let world = World::new();
     let _bus = world.start("serve");

@@ -137,8 +137,12 @@ fn put(ledger: &(dyn Ledger + 'static), order: &Order, by: &Author) -> Result<Wo
         found.tags.contains(&tag) || found.sections.get("notes").is_some_and(noted)
     };
     let found = match &order.corrects {
-        Some(WorkOrderRef { project, id, .. }) => {
-            ledger.work_order(&Reference { project: project.clone(), id: *id })?
+        Some(earlier @ WorkOrderRef { project, id, title, .. }) => {
+            let found = ledger.work_order(&Reference { project: project.clone(), id: *id })?;
+            Cause::Conflict.unless(ours(&found) || found.title == *title, || {
+                format!("{earlier} is another's here; go back to the ledger that has this thread's")
+            })?;
+            found
         }
         None => ledger.create_once(&new, by, ours)?,
     };

@@ -41,8 +41,8 @@ impl Replay {
     ) -> Result<bool, Error> {
         let head = self.head;
         for entry in self.entries.read().await?.iter().filter(|entry| entry.seq <= head) {
-            self.advance_to(entry.seq);
-            if let Some(envelope) = self.admit(entry) {
+            self.advance_to(entry.seq).await;
+            if let Some(envelope) = self.admit(entry).await {
                 visit(entry, &envelope, &self.registry);
             }
         }
@@ -50,19 +50,21 @@ impl Replay {
             return Ok(true);
         }
         // The roles meant something only if the charters lead to the operator that is pinned.
-        self.advance_to(u64::MAX);
+        self.advance_to(u64::MAX).await;
         let operator = self.registry.key_of(OPERATOR);
         let operator = operator.ok_or_else(|| Error::Protocol("its log has no charter".into()))?;
         self.client.trust(OPERATOR, operator).await.map(|_| false)
     }
 
-    fn advance_to(&mut self, seq: u64) {
+    async fn advance_to(&mut self, seq: u64) {
         while let Some(entry) = self.control.pop_front_if(|entry| entry.seq < seq) {
-            self.admit(&entry);
+            self.admit(&entry).await;
         }
     }
 
-    fn admit(&mut self, entry: &Entry) -> Option<Verified> {
+    async fn admit(&mut self, entry: &Entry) -> Option<Verified> {
+        // Checking a long run of signatures must not hold up a bus that shares this thread.
+        tokio::task::yield_now().await;
         let envelope = entry.verify().ok().filter(|_| !entry.origin.is_keyless())?;
         self.registry.advance(&envelope, entry.seq).ok().map(|()| envelope)
     }
