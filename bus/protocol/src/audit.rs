@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::control::{Charter, Pruned, Reason};
 use crate::name::BUS;
 use crate::{
-    Checkpoint, Digest, Entry, Origin, Payload, PublicKey, Registry, Time, Verified, mail,
+    Checkpoint, Digest, Entry, Origin, Payload, PublicKey, Registry, Time, Verified, mail, work,
 };
 
 /// One line of an exported log. A checkpoint follows the entry that it covers.
@@ -167,7 +167,8 @@ impl Audit {
         if matches!(entry.origin, Origin::Bus(_)) != (from == BUS) {
             return Err("its origin does not fit its sender".into());
         }
-        if (entry.origin.is_keyless() || envelope.is_none()) && !mail::is_talk(kind) {
+        let prunable = kind == work::OUTPUT && !entry.origin.is_keyless();
+        if (entry.origin.is_keyless() || envelope.is_none()) && !mail::is_talk(kind) && !prunable {
             return Err(format!("{kind} needs a body that its sender's key signed"));
         }
         if entry.origin.is_keyless() && self.registry.key_of(from).is_some() {

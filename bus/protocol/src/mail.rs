@@ -32,7 +32,7 @@ impl Lane {
 
 /// Whether entries of this type are talk, as opposed to control.
 ///
-/// Only talk is ever pruned, and only talk is refused when a mailbox or the disk is full.
+/// Talk may be pruned, and is refused when a mailbox or the disk is full.
 pub fn is_talk(kind: &str) -> bool {
     matches!(kind, ask::QUERY | ask::ANSWER | UNSIGNED | Message::TYPE)
 }

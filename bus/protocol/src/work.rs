@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Code, Digest, Envelope, Payload, PublicKey, Refusal, Time, limits, mail};
 
+/// The type of a task's raw output. It is bulk: never searched, and pruned once its task is closed.
+pub const OUTPUT: &str = "task.output";
+
 /// The types that every name but a task's guest may send and read without a grant.
 ///
 /// The bus stores one only if the judge that its embedder installed accepts it.

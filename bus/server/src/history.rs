@@ -3,6 +3,7 @@
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hivebus_protocol::frame::{Cursor, Page, Read};
 use hivebus_protocol::{Code, Entry, Refusal, Scope, limits};
@@ -18,6 +19,9 @@ const WORTH_INDEXING: u64 = 256;
 /// How far the index may fall behind a bus that is never quiet. It bounds what a read must scan.
 const LONGEST_LAG: u64 = 1 << 16;
 
+/// Long enough for a read that waits for the index to take it and finish.
+const STAND_BACK: Duration = Duration::from_millis(20);
+
 /// Idle connections that are kept for the next read.
 const READERS_KEPT: usize = 2;
 
@@ -28,6 +32,8 @@ pub(crate) struct History {
     /// The head that the indexer was last started for.
     aimed_at: AtomicU64,
     indexing: AtomicBool,
+    /// Reads in progress, which the background indexer stands back for.
+    reading: AtomicU64,
     /// Whether the index still holds the words of bodies that were pruned.
     stale: AtomicBool,
     closed: AtomicBool,
@@ -49,6 +55,7 @@ impl History {
             index: Mutex::default(),
             aimed_at: AtomicU64::new(0),
             indexing: AtomicBool::new(false),
+            reading: AtomicU64::new(0),
             stale: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         }
@@ -67,7 +74,10 @@ impl History {
                 .map(|()| pager)
         };
         // A damaged index has been thrown away by the first attempt.
-        let pager = attempt().or_else(|_| attempt()).map_err(|error| {
+        self.reading.fetch_add(1, Relaxed);
+        let pager = attempt().or_else(|_| attempt());
+        self.reading.fetch_sub(1, Relaxed);
+        let pager = pager.map_err(|error| {
             Code::Storage.because(format!("the bus cannot read its log: {error}"))
         })?;
         let mut page = pager.finish(head);
@@ -92,9 +102,9 @@ impl History {
         let started = std::thread::Builder::new().name("hivebus-index".into()).spawn(move || {
             // On Linux this affects only the calling thread.
             #[cfg(target_os = "linux")]
-            let _ = rustix::process::setpriority_process(None, 19);
+            let _ = rustix::process::setpriority_process(None, 10);
             // It goes on to the newest entry, for a bus that went quiet while it worked.
-            let indexed = history.with_reader(|log| history.catch_up(log, u64::MAX));
+            let indexed = history.with_reader(|log| history.trail(log));
             if let Err(error) = indexed {
                 tracing::warn!("cannot update the search index: {error}");
             }
@@ -182,7 +192,16 @@ impl History {
         }
     }
 
-    /// The lock is let go between steps, so that reads get their turn.
+    /// A mutex is not fair, so a read would otherwise wait until all of a backlog was indexed.
+    fn trail(&self, log: &Store) -> Result<(), Error> {
+        while self.with_index(log, |index| index.extend(log))? {
+            if self.reading.load(Relaxed) > 0 {
+                std::thread::sleep(STAND_BACK);
+            }
+        }
+        Ok(())
+    }
+
     fn catch_up(&self, log: &Store, head: u64) -> Result<(), Error> {
         while self.with_index(log, |index| Ok(index.covered() < head && index.extend(log)?))? {}
         Ok(())

@@ -8,7 +8,7 @@ use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
 
 use hivebus_protocol::control::{self, Pruned};
-use hivebus_protocol::{Body, Digest, Entry, Envelope, Filter, Payload, Scope, ask};
+use hivebus_protocol::{Body, Digest, Entry, Envelope, Filter, Payload, Scope, ask, work};
 use rusqlite::{Connection, OptionalExtension};
 use serde::Deserialize;
 use serde_json::Value;
@@ -22,7 +22,7 @@ use crate::store::Store;
 const STEP: u64 = 2048;
 
 /// Bytes indexed in one step, for logs of large messages.
-const STEP_BYTES: usize = 4 << 20;
+const STEP_BYTES: usize = 1 << 20;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
@@ -195,7 +195,7 @@ fn words(entry: &Entry) -> String {
         || [ask::QUERY, ask::ANSWER].contains(&&*entry.route.kind);
     let mut words = String::new();
     // A command can print many megabytes, and reads of the older log would wait for their indexing.
-    if entry.route.kind == "task.output" {
+    if entry.route.kind == work::OUTPUT {
         return words;
     }
     match serde_json::from_str(text) {

@@ -51,7 +51,7 @@ pub struct Output {
 }
 
 impl Payload for Output {
-    const TYPE: &str = "task.output";
+    const TYPE: &str = hivebus_protocol::work::OUTPUT;
 }
 
 /// One of a command's two outputs. As a number, it is an index.

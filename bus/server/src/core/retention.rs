@@ -1,11 +1,11 @@
-//! Prunes the bodies of finished talk, once the operator has set a retention.
+//! Prunes the bodies of finished talk and task output, once the operator has set a retention.
 
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use hivebus_protocol::control::Pruned;
 use hivebus_protocol::name::BUS;
-use hivebus_protocol::{Body, Envelope, Time, mail};
+use hivebus_protocol::{Body, Entry, Envelope, Time, mail, work};
 
 use super::{Core, Failure, Log};
 use crate::store::Store;
@@ -15,6 +15,9 @@ const AT_ONCE: usize = 1024;
 
 /// Pruning is gathered up, so that its own entries stay few.
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
+
+/// By thread, the first output that pruning passed while its task was still open.
+const PASSED_OUTPUT: &str = "bus.passed_output";
 
 #[derive(Default)]
 pub(super) struct Pruning {
@@ -44,6 +47,28 @@ impl Core {
         Ok(())
     }
 
+    /// Has pruning go back to the output that it passed while the task in `thread` was open.
+    pub(super) fn note_task_closed(&mut self, thread: &str) -> Result<(), Failure> {
+        if let Some(first) = self.store.note::<u64>(PASSED_OUTPUT, thread)? {
+            self.pruning =
+                Pruning { through: self.pruning.through.min(first - 1), due: Some(self.now) };
+            self.store.put_note(BUS, "pruned_through", &self.pruning.through)?;
+        }
+        Ok(())
+    }
+
+    fn is_finished(&self, entry: &Entry) -> Result<bool, Failure> {
+        let (kind, thread) = (&entry.route.kind, &entry.route.thread);
+        if kind != work::OUTPUT {
+            return Ok(mail::is_talk(kind) && self.unread_by(entry)?.is_empty());
+        }
+        let open = self.registry.task(thread).is_some_and(|task| !task.closed);
+        if open && self.store.note::<u64>(PASSED_OUTPUT, thread)?.is_none() {
+            self.store.put_note(PASSED_OUTPUT, thread, &entry.seq)?;
+        }
+        Ok(!open)
+    }
+
     pub(super) fn prune(&mut self) -> Result<(), Failure> {
         let due = self.pruning.due.take_if(|due| *due <= self.now);
         let Some(retention) = due.and(self.registry.retention()) else { return Ok(()) };
@@ -56,10 +81,7 @@ impl Core {
         let mut entries: Vec<RangeInclusive<u64>> = Vec::new();
         for seq in late.into_iter().filter(|seq| *seq <= passed).chain(passed + 1..=through) {
             let entry = self.entry(seq)?;
-            if mail::is_talk(&entry.route.kind)
-                && entry.body != Body::Pruned
-                && self.unread_by(&entry)?.is_empty()
-            {
+            if entry.body != Body::Pruned && self.is_finished(&entry)? {
                 self.store.prune(seq)?;
                 match entries.last_mut() {
                     Some(run) if run.end() + 1 == seq => *run = *run.start()..=seq,

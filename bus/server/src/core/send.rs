@@ -131,7 +131,10 @@ impl Core {
             match fact {
                 Fact::Name(name, owner) if owner.key.is_none() => self.return_mail(&name)?,
                 Fact::Name(name, _) => self.waiting.stir(Topic::Arrival(name)),
-                Fact::Task(_, task) if task.closed => self.return_mail(&task.guest)?,
+                Fact::Task(thread, task) if task.closed => {
+                    self.return_mail(&task.guest)?;
+                    self.note_task_closed(&thread)?;
+                }
                 Fact::Retention(_) => self.pruning.due = Some(self.now),
                 _ => {}
             }

@@ -7,6 +7,7 @@ use hivebus_protocol::frame::State;
 use hivebus_protocol::{Body, Filter};
 
 use crate::rig::{Rig, ack_all, log, states, unread, words};
+use crate::tasks::{event, task};
 
 const DAY: Duration = Duration::from_secs(86_400);
 
@@ -67,4 +68,18 @@ async fn a_pruned_message_is_not_delivered_again_when_replayed() {
     assert_eq!(pruned(&operator).await, [first.seq]);
     assert!(ann.submit(&signed).await.unwrap().duplicate);
     assert!(unread(&ann).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_tasks_output_is_pruned_only_once_the_task_is_closed() {
+    let rig = Rig::new();
+    let ((ann, guest), operator) = (task(&rig).await, rig.operator().await);
+    let output = guest.send(event(&guest, "task.output", "job", "ann")).await.unwrap();
+    guest.send(event(&guest, "task.result", "job", "ann")).await.unwrap();
+    operator.retain(Some(DAY)).await.unwrap();
+    rig.advance(2 * DAY);
+    assert!(pruned(&operator).await.is_empty());
+    ann.close_task("job").await.unwrap();
+    assert_eq!(pruned(&operator).await, [output.seq]);
+    assert_eq!(rig.audit().pruned, 1);
 }
