@@ -64,7 +64,8 @@ pub(super) fn jwt(mut spot: Spot<'_>) -> Option<Hit> {
         return None;
     }
     let signed = spot.take_all(base64url).len() >= 10 && spot.skip(".eyJ");
-    if !signed && !(spot.skip(".") && spot.take(40, dotted).len() == 40) {
+    let has_parts = signed || spot.skip(".") && spot.take(40, dotted).len() == 40;
+    if !has_parts {
         return None;
     }
     let ends_sentence = spot.take_all(dotted).ends_with(b".");

@@ -102,7 +102,7 @@ fn no_line_of_a_private_key_stays_however_it_was_pasted() {
     for label in ["PRIVATE KEY", "OPENSSH PRIVATE KEY", "PGP PRIVATE KEY BLOCK"] {
         let (begin, lines, end) = key_block(label);
         for newline in ["\n", "\r\n", "\\n", " ", "\n    "] {
-            let template = format!("private_key=\"{begin}{newline}§{}{end}\"", &newline[..]);
+            let template = format!("private_key=\"{begin}{newline}§{newline}{end}\"");
             redacts(&template, &lines.join(newline), "private-key");
         }
         redacts(&format!("{begin}\n§\nand then it stopped"), &lines.join("\n"), "private-key");
