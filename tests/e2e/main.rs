@@ -5,6 +5,7 @@ mod asking;
 mod boardroom;
 mod dispatch;
 mod http;
+mod intake;
 mod ledger;
 mod live;
 mod machines;

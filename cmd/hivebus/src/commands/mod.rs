@@ -8,6 +8,7 @@ mod demo;
 pub(crate) mod dispatch;
 mod http;
 mod inbox;
+mod intake;
 mod keys;
 mod ledger;
 mod live;
@@ -95,6 +96,27 @@ pub(crate) enum Command {
     Invite(machines::Invite),
     /// Make another machine's bus the default here
     Join(machines::Join),
+    /// Report a problem, with evidence whose secrets are redacted
+    Report(Box<intake::Report>),
+    /// List, show, add to and close threads
+    #[command(subcommand)]
+    Thread(intake::Thread),
+    /// Ask or answer a question in a thread
+    Clarify(intake::Clarify),
+    /// Propose a thread's diagnosis
+    Diagnose(intake::Diagnose),
+    /// Sign that another's diagnosis holds
+    Verify(intake::Verify),
+    /// Turn a verified diagnosis into a work order
+    Promote(intake::Promote),
+    /// Print what a fresh session needs to take up a promoted thread
+    Recover(intake::Recover),
+    /// Follow a thread's events
+    Watch(intake::Watch),
+    /// Print the contract of threads, as JSON
+    Spec,
+    /// Print an example thread that can be replayed, as JSON
+    SampleCase,
     /// Run the bus in the foreground
     Serve(serve::Serve),
     /// Stop the bus
@@ -153,6 +175,16 @@ impl Command {
             Self::Remote(command) => command.run(out).await,
             Self::Invite(command) => command.run(out).await,
             Self::Join(command) => command.run(out).await,
+            Self::Report(command) => command.run(out).await,
+            Self::Thread(command) => command.run(out).await,
+            Self::Clarify(command) => command.run(out).await,
+            Self::Diagnose(command) => command.run(out).await,
+            Self::Verify(command) => command.run(out).await,
+            Self::Promote(command) => command.run(out).await,
+            Self::Recover(command) => command.run(out).await,
+            Self::Watch(command) => command.run(out).await,
+            Self::Spec => intake::spec(),
+            Self::SampleCase => intake::sample_case(),
             Self::Serve(command) => command.run().await,
             Self::Stop(command) => command.run(out).await,
             Self::Token(command) => command.run(out),
