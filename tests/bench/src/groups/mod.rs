@@ -11,6 +11,7 @@ mod quic;
 mod remote;
 pub(crate) mod say;
 mod scale;
+mod threads;
 mod throughput;
 
 use anyhow::Result;
@@ -40,6 +41,8 @@ pub(crate) enum Group {
     Idle,
     /// The HTTP routes
     Http,
+    /// A long thread beside a short one, a very large artifact, and the search for secrets
+    Threads,
     /// ask and dispatch across machines beside ssh
     Remote,
     /// Commands across a QUIC link
@@ -61,6 +64,7 @@ impl Group {
             Self::Scale => scale::run(bench),
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
+            Self::Threads => threads::run(bench),
             Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
         }
