@@ -30,9 +30,16 @@ const REMEMBERED: usize = 4096;
 pub(super) struct Seen {
     /// New for each session, so that a client's cursor from an earlier one starts afresh.
     era: u64,
-    numbers: HashMap<String, u64>,
-    ids: BTreeMap<u64, String>,
+    numbers: HashMap<Sent, u64>,
+    ids: BTreeMap<u64, Sent>,
     clogged: bool,
+}
+
+/// Tells messages apart. On our bus, senders who have keys may use the same id.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Sent {
+    id: String,
+    by: String,
 }
 
 impl Translator {
@@ -72,7 +79,7 @@ impl Translator {
 
     /// Takes the message with this number out of the inbox, unless it has left already.
     pub(super) async fn acknowledge(&self, number: u64) -> Result<(), Fault> {
-        let id = lock(&self.seen).ids.get(&number).cloned();
+        let id = lock(&self.seen).ids.get(&number).map(|sent| sent.id.clone());
         self.acknowledge_id(&id.ok_or_else(|| {
             hivebus_protocol::Code::NotFound
                 .because("that message was not read here; read it again")
@@ -139,25 +146,28 @@ impl Translator {
 }
 
 impl Seen {
+    /// An acknowledgement names only an id and takes its oldest message, so later ones wait.
     fn number(&mut self, messages: Vec<Message>) -> (u64, BTreeMap<u64, Message>) {
-        let mut numbered = BTreeMap::new();
-        for message in messages {
+        let (mut numbered, mut ids) = (BTreeMap::new(), HashSet::new());
+        for message in messages.into_iter().filter(|one| ids.insert(one.message_id.clone())) {
+            let sent =
+                Sent { id: message.message_id.clone(), by: message.sender_participant_id.clone() };
             let next = self.ids.last_key_value().map_or(1, |(last, _)| last + 1);
-            let number = *self.numbers.entry(message.message_id.clone()).or_insert(next);
-            self.ids.entry(number).or_insert_with(|| message.message_id.clone());
+            let number = *self.numbers.entry(sent.clone()).or_insert(next);
+            self.ids.entry(number).or_insert(sent);
             numbered.insert(number, message);
         }
         let gone = self.ids.keys().filter(|number| !numbered.contains_key(number));
         let surplus: Vec<_> =
             gone.take(self.ids.len().saturating_sub(REMEMBERED)).copied().collect();
-        for id in surplus.iter().filter_map(|number| self.ids.remove(number)) {
-            self.numbers.remove(&id);
+        for sent in surplus.iter().filter_map(|number| self.ids.remove(number)) {
+            self.numbers.remove(&sent);
         }
         (self.era, numbered)
     }
 
     pub(super) fn has(&self, id: &str) -> bool {
-        self.numbers.contains_key(id)
+        self.ids.values().any(|sent| sent.id == id)
     }
 }
 

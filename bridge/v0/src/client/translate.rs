@@ -160,9 +160,15 @@ impl Translator {
         while self.registers() {
             sleep(interval.max(Duration::from_millis(10))).await;
             if let Err(fault) = self.renew().await {
-                tracing::warn!("heartbeat error={:?}", fault.to_string());
+                self.log("heartbeat", &fault);
             }
         }
+    }
+
+    /// An answerer's lines are v0's.
+    fn log(&self, step: &str, fault: &Fault) {
+        let who = if lock(&self.presence).answers.is_empty() { "" } else { "answerer " };
+        tracing::warn!("{who}{step} error={:?}", fault.to_string());
     }
 
     /// Carries a request out, through outages and the loss of the session. Each is safe to repeat.
@@ -181,7 +187,7 @@ impl Translator {
             if lapsed {
                 _ = self.renew().await;
             } else if pause.is_zero() {
-                tracing::warn!("retrying error={:?}", fault.to_string());
+                self.log(if request.waits() { "poll" } else { "request" }, &fault);
             }
             sleep(pause).await;
             pause = (pause * 2).clamp(Duration::from_millis(10), LONGEST_PAUSE);
