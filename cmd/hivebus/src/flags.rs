@@ -1,9 +1,11 @@
 //! Flag values and standard input, read as v0 reads them.
 
 use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use hivebus_protocol::{Time, limits};
 use jiff::{Span, SpanRelativeTo};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -26,6 +28,16 @@ impl Switch for clap::Arg {
 
 pub(crate) fn trimmed(text: &str) -> Result<String, std::convert::Infallible> {
     Ok(text.trim().into())
+}
+
+/// A path, trimmed. Scripts pass an empty one to mean none: see [`unless_empty`].
+pub(crate) fn path() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new()
+        .map(|path| path.to_str().map_or_else(|| (&path).into(), |text| text.trim().into()))
+}
+
+pub(crate) fn unless_empty(path: &Option<PathBuf>) -> Option<&PathBuf> {
+    path.as_ref().filter(|path| !path.as_os_str().is_empty())
 }
 
 pub(crate) fn duration(text: &str) -> anyhow::Result<Duration> {

@@ -17,9 +17,14 @@ pub(crate) struct Me {
 }
 
 impl Me {
+    /// The name that a flag gives.
+    pub(crate) fn given(&self) -> Option<String> {
+        self.agent.clone()
+    }
+
     /// The name that a flag or the environment gives.
     pub(crate) fn chosen(&self) -> Option<String> {
-        self.agent.clone().or_else(from_environment)
+        self.given().or_else(from_environment)
     }
 
     pub(crate) fn name(&self) -> String {
