@@ -3,20 +3,20 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 use hivebus_client::{Client, Home, Identity, Options, Pins, Transport, UnixSocket};
 use hivebus_protocol::Code;
 use hivebus_protocol::name::OPERATOR;
 use hivebus_quic::{Hub, Hubs};
 use hivebus_server::Layout;
-use hivebus_v0::Http;
+use hivebus_v0::{Http, wire};
 
 use crate::commands::dispatch;
 use crate::flags::trimmed;
 use crate::on_demand::OnDemand;
 use crate::session::{Session, SessionFlags};
-use crate::whoami;
+use crate::whoami::{self, Me};
 
 #[derive(Args, Debug)]
 pub(crate) struct Server {
@@ -119,13 +119,14 @@ impl Server {
         self.session.id().is_some()
     }
 
-    /// Connects to read the mail of `name`, or else of the session, or else one's own.
-    pub(crate) async fn connect_reader(
-        &self,
-        name: Option<String>,
-    ) -> anyhow::Result<(Client, Session)> {
-        if name.is_none() && self.is_v0_script() {
-            return self.resume(Home::from_env()?.pins()).await;
+    /// Connects to read the mail of the given name, or else of the session, or else one's own.
+    pub(crate) async fn connect_reader(&self, me: &Me) -> anyhow::Result<(Client, Session)> {
+        // As in v0, an empty --participant is none.
+        let given = me.given().filter(|name| !name.is_empty());
+        let resumes = given.is_none() && self.is_v0_script();
+        let name = given.or_else(whoami::from_environment);
+        if resumes && let Some(found) = self.find_session(name.is_none()).await? {
+            return resume(found, Home::from_env()?.pins()).await;
         }
         if name.as_deref() == Some(OPERATOR) {
             whoami::refuse_agents()?;
@@ -139,17 +140,17 @@ impl Server {
         Ok((client, session))
     }
 
-    /// Connects to ask, as `name`, or else as the session's name, or else under one's own.
-    pub(crate) async fn connect_asker(
-        &self,
-        name: Option<String>,
-        pins: Pins,
-    ) -> anyhow::Result<Client> {
+    /// Connects to ask under the given name, or else the session's, or else one's own.
+    pub(crate) async fn connect_asker(&self, me: &Me, pins: Pins) -> anyhow::Result<Client> {
         let live_session = self.http_url().filter(|_| !self.session.ask_registers());
-        if name.is_none() && live_session.is_some() {
-            return Ok(self.resume(pins).await?.0);
+        // Claiming the name of a keyless session would shut out whoever registered it.
+        if live_session.is_some()
+            && let Some(found) = self.find_session(me.chosen().is_none()).await?
+            && me.given().is_none_or(|name| name == found.1.registration.participant_id)
+        {
+            return Ok(resume(found, pins).await?.0);
         }
-        let mut options = self.options(&name.unwrap_or_else(whoami::default_name))?;
+        let mut options = self.options(&me.name())?;
         options.pins = pins;
         let Some(url) = live_session else { return self.connect_with(options).await };
         let mut settings = self.session.settings(Some(&options))?;
@@ -157,13 +158,24 @@ impl Server {
         Ok(Client::connect(Http::new(url, settings)?, options).await?)
     }
 
-    /// Connects under the name that the session was given earlier.
-    async fn resume(&self, pins: Pins) -> anyhow::Result<(Client, Session)> {
-        let url = self.http_url().context("only an HTTP bus has sessions; add --agent NAME")?;
-        let (http, session) = Http::resume(url, self.session.settings(None)?).await?;
-        let mut options = Home::from_env()?.options(&session.registration.participant_id)?;
-        options.pins = pins;
-        Ok((Client::connect(http, options).await?, session.into()))
+    /// The live session that `--session-id` names. Its absence is an error only if it is `needed`.
+    async fn find_session(&self, needed: bool) -> anyhow::Result<Option<(Http, wire::Session)>> {
+        let Some(url) = self.http_url() else {
+            ensure!(!needed, "only an HTTP bus has sessions; add --agent NAME");
+            return Ok(None);
+        };
+        match Http::resume(url, self.session.settings(None)?).await {
+            Err(error) if !needed && error.code() == Some(Code::NotFound) => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+
+    /// Fails if an HTTP bus is down. A client waits through outages, and v0 tells them from silence.
+    pub(crate) async fn check_up(&self) -> anyhow::Result<()> {
+        if self.http_url().is_some() {
+            hivebus_client::greeting(&self.address()?.transport()).await?;
+        }
+        Ok(())
     }
 
     /// Connects under `name`, with its stored key.
@@ -226,6 +238,16 @@ impl Server {
         }
         Ok(key_file)
     }
+}
+
+/// Connects under the name that the session was given earlier.
+async fn resume(
+    (http, session): (Http, wire::Session),
+    pins: Pins,
+) -> anyhow::Result<(Client, Session)> {
+    let mut options = Home::from_env()?.options(&session.registration.participant_id)?;
+    options.pins = pins;
+    Ok((Client::connect(http, options).await?, session.into()))
 }
 
 impl Operator {

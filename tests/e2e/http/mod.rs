@@ -1,6 +1,7 @@
 //! The v0 flags and routes, as the Go hivebus's users call them.
 
 mod conformance;
+mod habits;
 mod scripts;
 mod serving;
 mod tokens;

@@ -25,7 +25,7 @@ const SESSION: [&str; 9] = [
 ];
 
 /// A server with the Go hivebus's routes and no others. It ends with the runtime.
-fn v0_only(world: &World) -> (Runtime, String) {
+pub(super) fn v0_only(world: &World) -> (Runtime, String) {
     let runtime = Runtime::new().unwrap();
     let bus = Bus::open(Config::new(world.path("go/events.db"))).unwrap();
     let as_go = from_fn(async |mut request: Request, next: Next| {

@@ -1,6 +1,6 @@
 //! `answer`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::who::HandleFlags;
 use crate::connect::Server;
-use crate::flags::{Switch, positive_duration, trimmed};
+use crate::flags::{Switch, path, positive_duration, trimmed, unless_empty};
 use crate::output::{self, Output, short};
 use crate::{Exit, Outcome, whoami};
 
@@ -22,7 +22,7 @@ pub(crate) struct Answer {
     #[arg(long, value_name = "NAME", value_parser = trimmed)]
     agent: Option<String>,
     /// The checkout
-    #[arg(long, value_name = "DIR", default_value = ".")]
+    #[arg(long, value_name = "DIR", default_value = ".", value_parser = path())]
     repo: PathBuf,
     /// Answer TYPE with a shell command, which gets the question on stdin; repeatable
     #[arg(long, value_name = "TYPE=COMMAND", value_parser = resolver)]
@@ -49,7 +49,7 @@ pub(crate) struct Answer {
     #[arg(long, value_name = "SEED", env = "HIVEBUS_SIGNING_KEY", hide_env_values = true)]
     signing_key: Option<String>,
     /// Write the public key to this file once registered
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     public_key_file: Option<PathBuf>,
     /// Print the public key and exit
     #[arg(long, switch())]
@@ -79,7 +79,7 @@ impl Answer {
         self.handle.apply(&client).await?;
 
         let key = client.key();
-        if let Some(path) = &self.public_key_file {
+        if let Some(path) = unless_empty(&self.public_key_file) {
             let written = std::fs::create_dir_all(files::parent(path))
                 .and_then(|()| std::fs::write(path, format!("{key}\n")));
             written.with_context(|| format!("cannot write {}", path.display()))?;
@@ -106,7 +106,8 @@ impl Answer {
     }
 
     fn settings(&self) -> Settings {
-        let mut settings = Settings::new("", &self.repo);
+        let repo = if self.repo.as_os_str().is_empty() { Path::new(".") } else { &self.repo };
+        let mut settings = Settings::new("", repo);
         let labels = &mut settings.labels;
         let by_folder = || format!("{}/{}", whoami::user(), whoami::as_name(&labels.project));
         let name = self.agent.clone().or_else(whoami::from_environment).unwrap_or_else(by_folder);

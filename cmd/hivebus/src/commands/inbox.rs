@@ -91,7 +91,7 @@ struct Message<'a> {
     channel_id: String,
     body: String,
     created_at: Time,
-    /// The zero time if it never expires.
+    /// The end of the year 9999 if it never expires, so that comparing it with the clock works.
     expires_at: Time,
     state: &'static str,
     #[serde(rename = "type")]
@@ -159,6 +159,7 @@ impl Listen {
         };
         let letters = letters.map_err(|error| bus_down(out, error.into()))?;
         if letters.is_empty() {
+            self.reader.server.check_up().await.map_err(|error| bus_down(out, error))?;
             let batch = Batch { status: "timeout", session, ..Batch::default() };
             out.show(&batch, || format!("No mail came within {timeout:?}."))?;
             return Ok(Exit::Success);
@@ -200,7 +201,7 @@ impl Listen {
 
 impl Reader {
     async fn connect(&self) -> anyhow::Result<(Client, Session)> {
-        let (client, session) = self.server.connect_reader(self.me.chosen()).await?;
+        let (client, session) = self.server.connect_reader(&self.me).await?;
         self.handle.apply(&client).await?;
         Ok((client, session))
     }
@@ -233,7 +234,7 @@ impl Batch<'_> {
 pub(super) fn items<'a>(letters: &'a [Letter], reader: &'a str) -> Vec<Item<'a>> {
     let item = |letter: &'a Letter| {
         let (entry, route) = (&letter.entry, &letter.entry.route);
-        let wire::Message { sender_session_id, addressing, created_at, .. } =
+        let wire::Message { sender_session_id, addressing, created_at, expires_at, .. } =
             wire::Message::heading(entry, reader);
         let room = route.to.iter().find(|to| name::is_room(to));
         let message = Message {
@@ -246,7 +247,7 @@ pub(super) fn items<'a>(letters: &'a [Letter], reader: &'a str) -> Vec<Item<'a>>
             channel_id: room.cloned().unwrap_or(addressing.channel_id),
             body: body(letter),
             created_at,
-            expires_at: route.expires.unwrap_or_default(),
+            expires_at,
             state: "queued",
             kind: &route.kind,
             to: &route.to,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use clap::Args;
 use hivebus_client::{Client, now};
-use hivebus_protocol::frame::{Delivery, Receipt, State};
+use hivebus_protocol::frame::{Delivery, Receipt, Recipient, State};
 use hivebus_protocol::mail::Message;
 use hivebus_protocol::{Code, Envelope, Json};
 use serde_json::json;
@@ -95,11 +95,10 @@ impl Say {
             "sender_participant_id": client.name(),
             "target_participant_id": to.join(","),
         });
-        if receipt
-            .recipients
-            .iter()
-            .any(|recipient| recipient.online && to == [recipient.name.as_str()])
-        {
+        // v0 scripts tell a mistyped name by this field, and a v0 session outlasts its command.
+        let known =
+            |one: &Recipient| one.online || (one.key.is_some() && self.server.is_v0_script());
+        if receipt.recipients.iter().any(|one| known(one) && to == [one.name.as_str()]) {
             report["target_agent_id"] = json!(to[0]);
         }
         if !receipt.duplicate {

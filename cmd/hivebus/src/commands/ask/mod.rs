@@ -21,7 +21,7 @@ use rustix::event::PollFlags;
 use super::keys::{PinFile, public_key};
 use super::who::Recipients;
 use crate::connect::Server;
-use crate::flags::{self, Switch, duration, trimmed};
+use crate::flags::{self, Switch, duration, path, trimmed, unless_empty};
 use crate::output::Output;
 use crate::whoami::Me;
 use crate::{Exit, Outcome};
@@ -40,7 +40,7 @@ pub(crate) struct Ask {
     #[arg(long = "type", value_name = "TYPE", value_parser = trimmed)]
     kind: Option<String>,
     /// The checkout that the answer must be about; on another machine, its absolute path there
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_parser = path())]
     repo: Option<PathBuf>,
     /// The file for file_provenance, from the top of the checkout
     #[arg(long, value_name = "FILE")]
@@ -67,7 +67,7 @@ pub(crate) struct Ask {
     #[arg(long, value_name = "KEY", value_parser = trimmed)]
     answer_public_key: Option<String>,
     /// The same, from a file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", value_parser = path())]
     answer_public_key_file: Option<PathBuf>,
     #[command(flatten)]
     pin_file: PinFile,
@@ -117,8 +117,12 @@ impl Ask {
             out.show(&unsent, || hivebus_protocol::json::pretty(&signed))?;
             return Ok(Exit::Success);
         }
-        let client = self.server.connect_asker(self.me.chosen(), self.pin_file.pins()?).await?;
+        let client = self.server.connect_asker(&self.me, self.pin_file.pins()?).await?;
         let exchange = self.exchange(&client, self.worded(question, kind)?).await?;
+        let silent = |respondent: &Respondent| matches!(respondent.outcome, Heard::Silent);
+        if exchange.sent && exchange.respondents.iter().all(silent) {
+            self.server.check_up().await.context("the question was sent, but no answer came")?;
+        }
         out.show(&json::Report::of(&exchange), || text::report(&exchange, self.timeout))?;
         client.ack(exchange.in_mailbox.iter().map(|entry| &**entry)).await?;
         let failed = |respondent: &Respondent| matches!(respondent.outcome, Heard::Unverified(_));
@@ -181,7 +185,13 @@ impl Ask {
             "--expect-remote is not a URL that can be compared; give it without credentials";
         let remote = self.expect_remote.as_deref().filter(|url| !url.is_empty());
         let remote = remote.map(|url| Remote::parse(url).context(unreadable)).transpose()?;
-        let (repo, minimum) = (self.repo.clone(), self.require_binding.unwrap_or_default());
+        let repo = unless_empty(&self.repo).cloned();
+        // An unset variable must not turn a bound answer into an unaddressed one.
+        ensure!(
+            repo == self.repo || kind == ask::DIRECT,
+            "repo is required for {kind} ask verification, and --repo is empty"
+        );
+        let minimum = self.require_binding.unwrap_or_default();
         Ok(question.expecting(move || {
             let seen = repo
                 .as_deref()
@@ -238,7 +248,7 @@ impl Ask {
             );
             Ok(text.trim().to_owned())
         };
-        let text = self.answer_public_key_file.as_ref().map(read).transpose()?;
+        let text = unless_empty(&self.answer_public_key_file).map(read).transpose()?;
 
         text.as_deref()
             .or(given)
