@@ -26,8 +26,10 @@ pub struct App {
 impl App {
     /// Opens the bus, and joins it within the process to answer for `repo`.
     pub async fn open(config: Config, repo: &Path) -> Result<Self, Box<dyn Error>> {
+        let key_file = config.database.with_file_name("answerer.key");
         let bus = Bus::open(config)?;
-        let answerer = Client::connect(bus.clone(), Identity::generate(NAME)).await?;
+        let identity = Identity::open_or_create(NAME, &key_file)?;
+        let answerer = Client::connect(bus.clone(), identity).await?;
         Ok(Self { bus, answerer, labels: Labels::new(NAME, repo) })
     }
 

@@ -7,7 +7,7 @@ use hivebus_client::protocol::Time;
 use hivebus_client::protocol::ask::{Binding, FailureKind, Outcome, REPO_STATUS};
 use hivebus_client::{Client, Identity, Question};
 use hivebus_embedding::{App, NAME};
-use hivebus_server::{Bus, Clock, Config, audit};
+use hivebus_server::{Clock, Config, audit};
 use hivebus_v0::{Http, Settings};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -53,7 +53,7 @@ async fn an_embedded_bus_binds_answers_to_their_checkout_and_shuts_down_cleanly(
     let ask_about = async |path: &Path| {
         let path = path.to_owned();
         let question = Question::new(REPO_STATUS).to([NAME]);
-        asker.ask(question.expecting(move || hivebus_checkout::expect(&path).unwrap())).await
+        asker.ask(question.expecting(move || hivebus_checkout::expect(&path))).await
     };
     let report = ask_about(&repo).await.unwrap();
     let answer = report.answer().unwrap();
@@ -69,5 +69,6 @@ async fn an_embedded_bus_binds_answers_to_their_checkout_and_shuts_down_cleanly(
     assert!(TcpStream::connect(address).await.is_err());
     let audited = audit::verify(&config.database, Vec::new(), |_| {}).unwrap();
     assert_eq!(audited.checkpointed, audited.entries);
-    Bus::open(config).unwrap().shutdown().await;
+    let restarted = App::open(config, &repo).await.expect("it has kept the key to its name");
+    restarted.serve(TcpListener::bind("127.0.0.1:0").await.unwrap(), async {}).await.unwrap();
 }
