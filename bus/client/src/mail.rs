@@ -179,12 +179,17 @@ impl Client {
 impl Inbox {
     /// The next unread letters that are there now, if any.
     pub async fn read(&mut self) -> Result<Vec<Letter>, Error> {
-        self.letters(false).await
+        self.read_reusing(&[]).await
+    }
+
+    /// As [`Inbox::read`], but a letter that is proven in `opened` is not checked again.
+    pub async fn read_reusing(&mut self, opened: &[Letter]) -> Result<Vec<Letter>, Error> {
+        self.letters(false, opened).await
     }
 
     /// The next unread letters, once there is at least one. Cancelling this loses nothing.
     pub async fn wait(&mut self) -> Result<Vec<Letter>, Error> {
-        self.letters(true).await
+        self.letters(true, &[]).await
     }
 
     /// Whether more may be there now: nothing has been read yet, or the last read was cut short.
@@ -199,11 +204,15 @@ impl Inbox {
         Ok(page.entries)
     }
 
-    async fn letters(&mut self, wait: bool) -> Result<Vec<Letter>, Error> {
+    async fn letters(&mut self, wait: bool, opened: &[Letter]) -> Result<Vec<Letter>, Error> {
         let page = self.client.page(self.request(wait)).await?;
         let mut letters = Vec::with_capacity(page.entries.len());
         for entry in page.entries {
-            letters.push(self.client.open(entry).await?);
+            let same = |letter: &&Letter| letter.entry.hash == entry.hash && letter.proof.is_ok();
+            letters.push(match opened.iter().find(same) {
+                Some(letter) => letter.clone(),
+                None => self.client.open(entry).await?,
+            });
         }
         (self.cursor, self.more) = (page.cursor, page.more);
         Ok(letters)
