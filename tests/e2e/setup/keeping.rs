@@ -144,3 +144,21 @@ fn modes_and_links_are_kept_and_new_files_are_private() {
     assert_eq!((read(&world, CLAUDE_HOOKS).as_str(), mode(CLAUDE_HOOKS)), ("{\"a\": 1}\n", 0o640));
     assert_eq!(world.path("dotfiles").read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_users_server_flags_and_a_script_that_begins_with_our_hook_are_kept() {
+    let world = World::new();
+    let script = "hivebus hook gemini\nnotify-send done";
+    let settings = json!({
+        "mcpServers": {"hivebus": {"command": "hivebus", "args": ["mcp", "--agent", "ann"]}},
+        "hooks": {"AfterAgent": [{"hooks": [{"type": "command", "command": script}]}]},
+    });
+    world.write(".gemini/settings.json", settings.to_string());
+    for _ in 0..2 {
+        run(&world, "init gemini").success();
+        let args = &read_json(&world, ".gemini/settings.json")["mcpServers"]["hivebus"]["args"];
+        assert_eq!(*args, json!(["mcp", "--cli", "gemini", "--agent", "ann"]));
+    }
+    run(&world, "init gemini --remove").success();
+    assert_eq!(read_json(&world, ".gemini/settings.json")["hooks"], settings["hooks"]);
+}

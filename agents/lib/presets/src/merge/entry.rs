@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::change::{Action, Change, Step, below};
 use crate::Program;
+use crate::settings::SERVER_COMMAND;
 
 const ARGS: &str = "args";
 
@@ -18,7 +19,8 @@ pub(crate) fn program_of(entry: &Value, command: &str, this: &Program) -> Option
     let is_hivebus = name.as_encoded_bytes().starts_with(b"hivebus")
         || Some(name) == Path::new(this.path()).file_name();
     // A pipeline or a list that includes hivebus is the user's own work.
-    let is_simple = !rest.iter().any(|word| word.contains([';', '&', '|', '<', '>', '`', '(']));
+    let is_simple = !rest.iter().any(|word| word.contains([';', '&', '|', '<', '>', '`', '(']))
+        && !entry["command"].as_str()?.trim().contains('\n');
     (is_hivebus && first == command && is_simple).then(|| program.clone())
 }
 
@@ -34,6 +36,7 @@ pub(super) fn update(path: &[Step], entry: &Value, wanted: &Value) -> Vec<Change
                     let missing = wanted.iter().filter(|item| !present.contains(item));
                     present.iter().chain(missing).cloned().collect()
                 }
+                (Some(Value::Array(present)), Value::Array(wanted)) => arguments(present, wanted),
                 _ => wanted.clone(),
             };
             set(below(path, key.as_str()), present, value)
@@ -43,6 +46,21 @@ pub(super) fn update(path: &[Step], entry: &Value, wanted: &Value) -> Vec<Change
         changes.push(Change::remove(below(path, ARGS)));
     }
     changes
+}
+
+/// The flags that a user gave the server choose its name, bus or folder, so they stay.
+fn arguments(present: &[Value], wanted: &[Value]) -> Value {
+    let mut all = wanted.to_vec();
+    let is_server = wanted.first().is_some_and(|command| command == SERVER_COMMAND);
+    let mut flags = present.iter().skip(1).filter(|_| is_server);
+    while let Some(flag) = flags.next() {
+        match flag.as_str() {
+            Some("--cli") => _ = flags.next(),
+            Some(flag) if flag.starts_with("--cli=") => {}
+            _ => all.push(flag.clone()),
+        }
+    }
+    all.into()
 }
 
 /// The change from `present` to `value`, if they differ.
