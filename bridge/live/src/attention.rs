@@ -21,7 +21,10 @@ pub(crate) enum Event {
     Prompted {
         by_person: bool,
     },
-    ToolStarting,
+    ToolStarting {
+        /// Whether it may run `hivebus inbox` or `listen`.
+        reads_mail: bool,
+    },
     ToolDone(Deed),
     /// The turn ends, unless there is a notice.
     TurnEnding,
@@ -90,7 +93,7 @@ impl Attention {
             Event::Prompted { by_person: true } => (Activity::Busy, Some(Moment::Prompt)),
             Event::Prompted { .. } | Event::ToolDone(_) => (Activity::Busy, Some(Moment::MidTurn)),
             Event::TurnEnding => (Activity::Busy, Some(Moment::TurnEnd)),
-            Event::ToolStarting | Event::Ended => (Activity::Busy, None),
+            Event::ToolStarting { .. } | Event::Ended => (Activity::Busy, None),
             Event::Started { .. } | Event::Idle => (Activity::Idle, None),
             Event::Waiting => (Activity::Waiting, None),
         };

@@ -20,7 +20,7 @@ use crate::attention::Event;
 use crate::line::{About, Call, Listener, Reply};
 use crate::process::Process;
 use crate::wake::{self, Route};
-use crate::{Bus, Settings, lock};
+use crate::{Bus, Settings, lock, remember};
 
 /// Sub-agents' calls that are remembered. Each arrives a moment after its hook.
 const SUBAGENT_CALLS: usize = 256;
@@ -32,6 +32,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) struct Place {
     pub(crate) settings: Settings,
     pub(crate) bus: Box<dyn Bus>,
+    pub(crate) bus_is_here: bool,
     pub(crate) host: Process,
     pub(crate) checkout: Option<Location>,
 }
@@ -86,7 +87,8 @@ impl Desk {
             tracing::warn!("repository questions will be refused: {error}");
             None
         });
-        let place = Arc::new(Place { settings, bus, host: Process::host(), checkout });
+        let (bus_is_here, host) = (bus.is_here(), Process::host());
+        let place = Arc::new(Place { settings, bus, bus_is_here, host, checkout });
         Self { place, agents: Mutex::default(), subagent_calls: Mutex::default() }
     }
 
@@ -150,20 +152,22 @@ impl Desk {
     async fn answer(&self, Call { session, adopt_in, about }: Call) -> Reply {
         let descendant = !matches!(about, About::Name { descendant: false });
         let adopted = || match &about {
-            About::Event(Event::Ended, _) | About::Name { .. } | About::SubagentCall(_) => None,
-            About::Event(event, _) => adopt_in
+            About::Event(event, _) if *event != Event::Ended => adopt_in
                 .filter(|dir| real(dir) == self.place.settings.dir)
                 .map(|_| self.agent_of(&session, *event == Event::Started { cleared: true })),
+            _ => None,
         };
         let Some(agent) = self.find(&session, descendant).or_else(adopted) else {
             return Reply::Stranger;
         };
-        Reply::Ours(match about {
-            About::Name { .. } => agent.name().await,
+        Reply::Notice(match about {
+            About::Name { .. } => return Reply::Shell(agent.shell().await),
             About::SubagentCall(id) => {
-                let mut calls = lock(&self.subagent_calls);
-                calls.truncate(SUBAGENT_CALLS - 1);
-                calls.push_front(id);
+                remember(&mut lock(&self.subagent_calls), id, SUBAGENT_CALLS);
+                None
+            }
+            About::SubagentRead { call, done } => {
+                agent.memory().note_subagent_read(call, done);
                 None
             }
             About::Event(Event::Ended, _) if self.place.is_shared() => {

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use hivebus_client::{Content, Doubt, Letter};
-use hivebus_protocol::ask::{Card, TrustClass};
+use hivebus_protocol::ask::{Answer, Card, TrustClass};
 use hivebus_protocol::mail::Lapse;
 use hivebus_protocol::{PublicKey, name};
 use serde::Serialize;
@@ -17,6 +17,9 @@ pub(crate) const RESULT_BYTES: usize = 8 << 10;
 
 /// The most of one body that is shown at a time, as written out.
 const BODY_BYTES: usize = 6 << 10;
+
+/// The most of any other text that a peer chooses, such as a path, as written out.
+const LABEL_BYTES: usize = 512;
 
 /// One message or answer.
 #[derive(Debug, Default, Serialize)]
@@ -44,6 +47,7 @@ pub(crate) struct Frame {
 /// What an answer's card says of the checkout.
 #[derive(Debug, Serialize)]
 pub(crate) struct About {
+    #[serde(skip_serializing_if = "Option::is_none")]
     trust_class: Option<TrustClass>,
     #[serde(skip_serializing_if = "String::is_empty")]
     checkout: String,
@@ -58,12 +62,12 @@ pub(crate) struct About {
 impl Frame {
     pub(crate) fn of(letter: &Letter) -> Self {
         let route = &letter.entry.route;
-        let mut frame = Self {
+        let frame = Self {
             from: route.from.clone(),
             signer: match &letter.proof {
                 Ok(envelope) => signer(envelope.signer()),
                 Err(Doubt::Unsigned) => "NOT VERIFIED: unsigned, so anyone may have sent it".into(),
-                Err(doubt) => format!("NOT VERIFIED: {doubt}"),
+                Err(doubt) => label(&format!("NOT VERIFIED: {doubt}")),
             },
             id: route.id.clone(),
             room: route.to.iter().find(|to| name::is_room(to)).cloned().unwrap_or_default(),
@@ -75,11 +79,7 @@ impl Frame {
             Content::Order(text) => ("operator_order", text.clone()),
             Content::Question(query) => ("question", query.question.clone()),
             Content::Declined(declined) => ("refusal", declined.reason.clone()),
-            Content::Answer(card) => {
-                frame.binding = Some("unchecked".into());
-                frame.kind = "late_answer";
-                return frame.with_card(card);
-            }
+            Content::Answer(card) => ("late_answer", words(card).unwrap_or_default()),
             Content::Undelivered(notice) => {
                 let why = if notice.reason == Lapse::Expired { "expired" } else { "was returned" };
                 let (id, to) = (&notice.message_id, notice.recipients.join(", "));
@@ -90,31 +90,33 @@ impl Frame {
         Self { kind, says: Some(says), ..frame }
     }
 
-    /// Adds what a card says. Lists of files go in the body, so that they are cut like one.
-    pub(crate) fn with_card(self, card: &Card) -> Self {
+    /// Adds an answer that has passed its checks. No other is shown with a checkout or a class.
+    pub(crate) fn with_answer(self, answer: &Answer) -> Self {
+        let payload = &answer.envelope().payload;
+        let (card, says) = match (answer.card(), payload.parse::<Card>()) {
+            (Some(card), _) => (card.clone(), words(card)),
+            // With no checkout named, nothing was checked, so it cannot pass for a tool's.
+            (None, Ok(Card { answer: says @ Some(_), trust_class, .. })) => {
+                let trust_class = trust_class.filter(|class| *class == TrustClass::ModelInferred);
+                (Card { trust_class, ..Card::default() }, says)
+            }
+            (None, _) => (Card::default(), Some(payload.text().into())),
+        };
         let about = About {
             trust_class: card.trust_class,
-            checkout: card.repo_id.clone(),
-            branch: card.branch.clone(),
-            head: card.git_head_sha.clone(),
+            checkout: label(&card.repo_id),
+            branch: label(&card.branch),
+            head: label(&card.git_head_sha),
             dirty: (!card.repo_id.is_empty()).then_some(card.dirty),
         };
-        let changes = || card.changed_files.as_ref().map(hivebus_protocol::json::compact);
-        let file = || card.file_provenance.as_ref().map(hivebus_protocol::json::compact);
-        let says = card.answer.clone().or_else(changes).or_else(file);
-        Self { about: Some(about), says, ..self }
+        Self { about: Some(about), binding: Some(answer.binding().to_string()), says, ..self }
     }
 
     /// The line, with the body from byte `offset` on, or as much of that as fits.
     pub(crate) fn line(mut self, offset: usize) -> String {
         if let Some(body) = &mut self.says {
             let start = body.floor_char_boundary(offset);
-            let mut size = 0;
-            let end = body[start..].char_indices().find(|(_, c)| {
-                size += written_size(*c);
-                size > BODY_BYTES
-            });
-            self.next_offset = end.map(|(at, _)| start + at);
+            self.next_offset = overflow(&body[start..], BODY_BYTES).map(|at| start + at);
             *body = body[start..self.next_offset.unwrap_or(body.len())].into();
         }
         line(&self)
@@ -123,6 +125,28 @@ impl Frame {
 
 pub(crate) fn signer(key: PublicKey) -> String {
     format!("{:.16}", key.fingerprint())
+}
+
+/// `text`, cut short if it could crowd a body out of its result.
+pub(crate) fn label(text: &str) -> String {
+    overflow(text, LABEL_BYTES).map_or_else(|| text.into(), |at| format!("{}...", &text[..at]))
+}
+
+/// What a card says. Lists of files go in the body, so that they are cut like one.
+fn words(card: &Card) -> Option<String> {
+    let changes = || card.changed_files.as_ref().map(hivebus_protocol::json::compact);
+    let file = || card.file_provenance.as_ref().map(hivebus_protocol::json::compact);
+    card.answer.clone().or_else(changes).or_else(file)
+}
+
+/// Where `text` stops fitting in `room` bytes as written out, if it does.
+fn overflow(text: &str, room: usize) -> Option<usize> {
+    let mut size = 0;
+    let end = text.char_indices().find(|(_, c)| {
+        size += written_size(*c);
+        size > room
+    });
+    end.map(|(at, _)| at)
 }
 
 /// One line of JSON in which no string can end the line, hide text, or write the tags with which
@@ -152,8 +176,10 @@ fn starts_tag(rest: &str) -> bool {
 
 fn is_hidden(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{200b}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
-        || matches!(c, '\u{e0000}'..='\u{e007f}')
+        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{3164}' | '\u{feff}')
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
+        // Tags and variation selectors can spell out a whole text unseen.
+        || matches!(c, '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// At least what `c` takes in a [`line()`].

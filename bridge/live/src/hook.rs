@@ -42,8 +42,15 @@ pub fn hook(home: &Home, cli: Cli, input: &[u8]) -> Option<String> {
     let (session, event) = (input.session_id.clone().unwrap_or_default(), input.event()?);
     let about = match (input.agent_id.as_ref().is_some_and(|id| !id.is_empty()), event) {
         (false, _) => About::Event(event, Route::offered(cli, &session)),
-        (true, Event::ToolStarting) if input.is_our_tool() => {
+        (true, Event::ToolStarting { .. }) if input.is_our_tool() => {
             About::SubagentCall(input.tool_use_id.clone()?)
+        }
+        // A Codex sub-agent's shell names its own thread, and so is not taken for its parent's.
+        (true, Event::ToolStarting { .. } | Event::ToolDone(_))
+            if cli == Cli::Claude && input.may_read_mail() =>
+        {
+            let done = matches!(event, Event::ToolDone(_));
+            About::SubagentRead { call: input.tool_use_id.clone()?, done }
         }
         (true, _) => return None,
     };
@@ -69,7 +76,9 @@ impl Input<'_> {
             ("UserPromptSubmit" | "BeforeAgent", _) => {
                 Event::Prompted { by_person: !attention::is_notice(text(self.prompt)) }
             }
-            ("PreToolUse" | "BeforeTool", _) => Event::ToolStarting,
+            ("PreToolUse" | "BeforeTool", _) => {
+                Event::ToolStarting { reads_mail: self.may_read_mail() }
+            }
             ("PostToolUse" | "PostToolUseFailure" | "AfterTool", _) => Event::ToolDone(self.deed()),
             ("Stop" | "AfterAgent", _) => Event::TurnEnding,
             ("StopFailure" | "Interrupt", _) | ("Notification", "idle_prompt") => Event::Idle,
@@ -88,15 +97,20 @@ impl Input<'_> {
             .is_some_and(|rest| rest.trim_matches('_').starts_with(SERVER_NAME))
     }
 
+    /// A loose test: it blocks nothing, and matters only to a command that then does read mail.
+    fn may_read_mail(&self) -> bool {
+        let input = text(self.tool_input);
+        input.contains("hivebus") && ["inbox", "listen"].iter().any(|verb| input.contains(verb))
+    }
+
     /// Handling mail is not work, whether by tool or by command.
     fn deed(&self) -> Deed {
         let (name, input) = (self.tool_name.as_deref().unwrap_or_default(), text(self.tool_input));
-        let runs =
-            |verbs: [&str; 2]| verbs.iter().any(|v| input.contains(&format!("hivebus {v} ")));
+        let runs = |verbs: &[&str]| verbs.iter().any(|v| input.contains(&format!("hivebus {v}")));
         match name {
             _ if self.is_our_tool() => Deed::Nothing,
-            _ if runs(["say", "ask"]) => Deed::Spoke,
-            _ if runs(["inbox", "listen"]) => Deed::Nothing,
+            _ if runs(&["say ", "ask "]) => Deed::Spoke,
+            _ if runs(&["inbox", "listen", "status", "who"]) => Deed::Nothing,
             _ => Deed::Worked(loops::fingerprint(&(name, input))),
         }
     }

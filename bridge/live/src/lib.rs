@@ -23,7 +23,7 @@ mod wake;
 mod wiring;
 
 pub use crate::hook::hook;
-pub use crate::line::shell_name;
+pub use crate::line::{Shell, has_room_for_sockets, shell};
 pub use crate::mcp::{ServeError, serve};
 pub use crate::seat::as_name;
 pub use crate::wiring::{Bus, Pending, Repository, Settings, Unjoined};
@@ -31,4 +31,10 @@ pub use crate::wiring::{Bus, Pending, Repository, Settings, Unjoined};
 /// Every mutex here guards plain data that is valid between any two statements.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// Puts `item` first, and forgets all but the newest `limit`.
+fn remember<T>(memory: &mut std::collections::VecDeque<T>, item: T, limit: usize) {
+    memory.truncate(limit - 1);
+    memory.push_front(item);
 }

@@ -4,7 +4,7 @@
 //! process. A caller writes one [`Call`] as a line of JSON, and reads one [`Reply`].
 
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use tokio::net::UnixListener;
 
 use crate::attention::Event;
 use crate::process::Process;
-use crate::wake::Route;
+use crate::wake::{Route, session_of};
 
 /// How long a caller waits for a server. The CLIs give a hook three seconds.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -41,14 +41,27 @@ pub(crate) enum About {
     Event(Event, Option<Route>),
     /// A sub-agent is about to make the tool call with this id.
     SubagentCall(String),
+    /// A sub-agent begins or ends a tool call that may run `hivebus inbox` or `listen`.
+    SubagentRead { call: String, done: bool },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Reply {
     /// The conversation is not this server's.
     Stranger,
-    /// The name or the notice, if there is one.
-    Ours(Option<String>),
+    /// The hook's notice, if there is one.
+    Notice(Option<String>),
+    /// What a command should know, once the agent has a name.
+    Shell(Option<Shell>),
+}
+
+/// What an MCP server tells the commands in its agent's shell.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shell {
+    /// The agent's name, without a machine's prefix.
+    pub name: String,
+    /// Whether a command that reads mail now is taken for a sub-agent's.
+    pub subagent_is_reading: bool,
 }
 
 /// A server's end. Dropping it removes the socket.
@@ -60,26 +73,45 @@ pub(crate) struct Listener {
 /// A caller that is waiting for its reply.
 pub(crate) struct Caller(tokio::io::BufReader<tokio::net::UnixStream>);
 
-/// The name of the coding agent whose shell started this process, if its MCP server is running.
-pub fn shell_name(home: &Home, cli: Cli) -> Option<String> {
-    let session = crate::wake::session_of(cli).unwrap_or_default();
+/// The coding agent whose shell started this process, if its MCP server is running.
+pub fn shell(home: &Home) -> Option<Shell> {
     let servers = servers(home);
-    let ask = |path: &Path, descendant| {
+    let ask = |path: &Path, session: &str, descendant| {
         let about = About::Name { descendant };
-        exchange(path, &Call { session: session.clone(), adopt_in: None, about }).flatten()
+        match exchange(path, &Call { session: session.into(), adopt_in: None, about })? {
+            Reply::Shell(shell) => shell,
+            _ => None,
+        }
     };
-    // A sandbox may hide the ancestors, and a Codex daemon is the ancestor of many.
-    let by_session = || servers.iter().find_map(|(_, path)| ask(path, false));
-    let host = Process::ancestors().find(|id| servers.iter().any(|(host, _)| host == id));
-    let mut near = servers.iter().filter(|(id, _)| Some(*id) == host);
-    near.find_map(|(_, path)| ask(path, true)).or_else(by_session)
+    // One CLI may run in another's shell, and inherit its variables. The nearest is the one, and
+    // only a Codex daemon, as the ancestor of many, needs to be told the conversation.
+    let thread = session_of(Cli::Codex);
+    if let Some(host) = Process::ancestors().find(|id| servers.iter().any(|(host, _)| host == id)) {
+        let mut near = servers.iter().filter(|(id, _)| *id == host);
+        return near.find_map(|(_, path)| ask(path, thread.as_deref().unwrap_or_default(), true));
+    }
+    // A sandbox has hidden the ancestors. Codex's is on by default, so it is the likeliest.
+    let session = thread.or_else(|| Cli::ALL.into_iter().find_map(session_of))?;
+    servers.iter().find_map(|(_, path)| ask(path, &session, false))
+}
+
+/// Whether the home's path is short enough for a server's socket, without which no hook is heard.
+pub fn has_room_for_sockets(home: &Home) -> bool {
+    /// The most that Linux allows.
+    const HIGHEST_ID: u32 = 1 << 22;
+    SocketAddr::from_pathname(socket(home, HIGHEST_ID as i32, HIGHEST_ID)).is_ok()
 }
 
 /// Tells the server of the CLI that started this hook, and returns its notice.
 pub(crate) fn report(home: &Home, mut call: Call) -> Option<String> {
     let (mut servers, host) = (servers(home), Process::host());
     servers.retain(|(id, _)| *id == host.id);
-    let first = |call: &Call| servers.iter().find_map(|(_, path)| exchange(path, call));
+    let first = |call: &Call| {
+        servers.iter().find_map(|(_, path)| match exchange(path, call)? {
+            Reply::Notice(notice) => Some(notice),
+            _ => None,
+        })
+    };
     // Among several, the one that knows the conversation comes before any that would adopt it.
     if servers.len() > 1 {
         let folder = call.adopt_in.take();
@@ -94,7 +126,7 @@ pub(crate) fn report(home: &Home, mut call: Call) -> Option<String> {
 impl Listener {
     /// Listens for the hooks of `host`, and clears away the sockets that crashes have left.
     pub(crate) fn bind(home: &Home, host: &Process) -> io::Result<Self> {
-        let path = folder(home).join(format!("{}-{}.sock", host.id, std::process::id()));
+        let path = socket(home, host.id, std::process::id());
         // Without the lock, a socket that is bound but not yet listening would look dead.
         let _turn = files::lock(&path)?;
         for (_, other) in servers(home) {
@@ -133,6 +165,10 @@ fn folder(home: &Home) -> PathBuf {
     home.path().join("live")
 }
 
+fn socket(home: &Home, host: i32, server: u32) -> PathBuf {
+    folder(home).join(format!("{host}-{server}.sock"))
+}
+
 /// Each server's host and socket, newest first as far as process ids tell.
 fn servers(home: &Home) -> Vec<(i32, PathBuf)> {
     let named = |file: io::Result<std::fs::DirEntry>| {
@@ -146,17 +182,14 @@ fn servers(home: &Home) -> Vec<(i32, PathBuf)> {
     found.into_iter().rev().map(|(_, host, path)| (host, path)).collect()
 }
 
-/// What the server at `path` says, unless it is gone or does not know the conversation.
-fn exchange(path: &Path, call: &Call) -> Option<Option<String>> {
+/// What the server at `path` says, unless it is gone.
+fn exchange(path: &Path, call: &Call) -> Option<Reply> {
     let mut stream = UnixStream::connect(path).ok()?;
     stream.set_read_timeout(Some(PATIENCE)).ok()?;
     stream.write_all(&as_line(call).ok()?).ok()?;
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).ok()?;
-    match serde_json::from_str(&line).ok()? {
-        Reply::Stranger => None,
-        Reply::Ours(text) => Some(text),
-    }
+    serde_json::from_str(&line).ok()
 }
 
 fn as_line(value: &impl Serialize) -> io::Result<Vec<u8>> {

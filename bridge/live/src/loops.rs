@@ -7,6 +7,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use serde::{Deserialize, Serialize};
 
 use crate::attention::Unread;
+use crate::remember;
 
 /// Rounds in a row with nothing new that make a loop. A real exchange has a few at its end.
 const EMPTY_ROUNDS: u32 = 8;
@@ -59,7 +60,7 @@ impl Guard {
         match deed {
             Deed::Spoke => self.spoke = true,
             Deed::Worked(call) if !self.calls.contains(&call) => {
-                remember(&mut self.calls, call);
+                remember(&mut self.calls, call, MEMORY);
                 (self.empty_rounds, self.talking_rounds) = (0, 0);
                 self.partners.clear();
             }
@@ -83,6 +84,8 @@ impl Guard {
         let known = self.partners.len();
         self.partners.extend(mail.iter().map(|letter| letter.from.clone()));
         let looping = self.empty_rounds >= EMPTY_ROUNDS || self.talking_rounds >= TALKING_ROUNDS;
+        // A loop that has ended and begins again is another loop.
+        self.reported &= looping;
         match looping && self.partners.len() == known {
             false => Verdict::Tell,
             true if std::mem::replace(&mut self.reported, true) => Verdict::Hold,
@@ -96,7 +99,7 @@ impl Guard {
         let words: HashSet<_> = words.take(WORDS_KEPT).collect();
         let new = words.iter().filter(|word| !self.words.iter().any(|old| old.contains(word)));
         let new = new.count();
-        remember(&mut self.words, words);
+        remember(&mut self.words, words, MEMORY);
         new
     }
 }
@@ -115,11 +118,6 @@ fn words(text: &str) -> impl Iterator<Item = u64> {
         let size = if letters.iter().any(|c| *c >= '\u{2e80}') { 2 } else { letters.len() };
         letters.chunks(size).map(|part| fingerprint(&part)).collect::<Vec<_>>()
     })
-}
-
-fn remember<T>(memory: &mut VecDeque<T>, item: T) {
-    memory.truncate(MEMORY - 1);
-    memory.push_front(item);
 }
 
 #[cfg(test)]
@@ -174,5 +172,19 @@ mod tests {
         assert_eq!(round(Unread { by_person: true, ..letter("me@here", "ok") }), Verdict::Tell);
         assert_eq!(round(letter("peer", "ok")), Verdict::Tell);
         assert_eq!(words("数据库迁移失败了").count(), 4);
+    }
+
+    #[test]
+    fn a_second_loop_is_reported_too() {
+        let mut guard = Guard::default();
+        for work in 0..2 {
+            guard.note(Deed::Worked(work));
+            let round = |_| {
+                guard.note(Deed::Spoke);
+                guard.judge(&[&letter("peer", "ok")])
+            };
+            let reports = (0..20).map(round).filter(|v| matches!(v, Verdict::Report(_)));
+            assert_eq!(reports.count(), 1, "loop {work}");
+        }
     }
 }

@@ -105,7 +105,8 @@ impl Server {
 
     /// Options that act as `name` on this bus, with its stored key.
     pub(crate) fn options(&self, name: &str) -> anyhow::Result<Options> {
-        Ok(Home::from_env()?.options(&self.qualified(name))?)
+        let (home, name) = (Home::from_env()?, self.qualified(name));
+        home.options(&name).map_err(|error| whoami::explain_keyless(&home, &name, error))
     }
 
     fn http_url(&self) -> Option<&str> {
@@ -132,7 +133,7 @@ impl Server {
             whoami::refuse_agents()?;
             return Ok((self.connect_operator(None).await?, self.session.implied(OPERATOR)?));
         }
-        let options = self.options(&name.unwrap_or_else(whoami::default_name))?;
+        let options = self.options(&whoami::reader(name)?)?;
         let address = self.address_for(Some(&options))?;
         let client = address.connect(options).await?;
         let kept = if let Address::Http(http) = address { http.session().await? } else { None };

@@ -74,6 +74,10 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command, out: Output) -> Outcome {
+    // A hook runs around every tool call, and needs neither a log nor a runtime.
+    if let Command::Hook(hook) = command {
+        return hook.run();
+    }
     output::log_to_stderr();
     let runtime = command.runtime().enable_all().build()?;
     let outcome = runtime.block_on(command.run(out));

@@ -1,7 +1,8 @@
 //! Which name a command acts under.
 
 use clap::Args;
-use hivebus_client::Home;
+use hivebus_client::{Error, Home};
+use hivebus_live::Shell;
 pub(crate) use hivebus_live::as_name;
 use hivebus_presets::Cli;
 
@@ -38,9 +39,45 @@ pub(crate) fn from_environment() -> Option<String> {
 
 /// A coding agent's shell has the name of its MCP server, and never that of the person.
 pub(crate) fn default_name() -> String {
-    let Some((cli, _)) = marked() else { return person() };
-    let served = Home::from_env().ok().and_then(|home| hivebus_live::shell_name(&home, cli));
-    served.unwrap_or_else(|| format!("{}/{cli}", person()))
+    name_in(shell())
+}
+
+/// The name whose mail a command reads, which for a sub-agent must not be its parent's.
+pub(crate) fn reader(chosen: Option<String>) -> anyhow::Result<String> {
+    let shell = shell();
+    let guarded = shell.clone().filter(|shell| shell.subagent_is_reading);
+    let name = chosen.unwrap_or_else(|| name_in(shell));
+    anyhow::ensure!(
+        guarded.is_none_or(|shell| shell.name != name),
+        "the mailbox of {name} is the main agent's, and a sub-agent may not read it; the main \
+         agent can use the read tool of the hivebus MCP server"
+    );
+    Ok(name)
+}
+
+/// Adds the likely cause if an agent's command cannot make its first key.
+pub(crate) fn explain_keyless(home: &Home, name: &str, error: Error) -> anyhow::Error {
+    match error {
+        Error::File { .. } if marked().is_some() && !home.key_file(name).exists() => {
+            anyhow::anyhow!(
+                "cannot make a key for {name}: {error}; if a sandbox blocks that, use hivebus's MCP \
+             tools, which run outside the sandbox (`hivebus init` sets them up)"
+            )
+        }
+        error => error.into(),
+    }
+}
+
+fn shell() -> Option<Shell> {
+    marked().and_then(|_| hivebus_live::shell(&Home::from_env().ok()?))
+}
+
+fn name_in(shell: Option<Shell>) -> String {
+    match (shell, marked()) {
+        (Some(shell), _) => shell.name,
+        (None, Some((cli, _))) => format!("{}/{cli}", person()),
+        (None, None) => person(),
+    }
 }
 
 pub(crate) fn person() -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::host::{Host, await_listed, listed, say, world_with};
+use super::host::{Host, await_listed, listed, say, state_of, world_with};
 
 #[test]
 fn name_key_and_mail_survive_a_clear_a_reload_and_a_resume() {
@@ -83,6 +83,43 @@ fn a_subagent_is_neither_told_of_its_parents_mail_nor_given_it() {
         host.notice("PostToolUse");
         assert_eq!(host.bodies(), ["private"]);
     }
+}
+
+#[test]
+fn a_subagents_command_does_not_take_its_parents_mail() {
+    let world = world_with(&["app"]);
+    let mut claude = Host::start(&world, "claude", "app");
+    let id = say(&world, "claude/app", "private");
+    let own = json!({"tool_name": "Bash", "tool_input": {"command": "hivebus inbox --ack"}});
+    let mut theirs = own.clone();
+    (theirs["agent_id"], theirs["tool_use_id"]) = (json!("a1"), json!("t1"));
+    let unread = |claude: &mut Host| claude.command("inbox")["messages"].as_array().unwrap().len();
+
+    assert!(claude.hook("PreToolUse", theirs.clone()).is_null(), "a hook vetoes nothing");
+    for line in ["inbox --ack", "listen --ack --agent claude/app"] {
+        let printed = claude.run(&format!(r#"! CLAUDECODE=1 "$H" {line} 2>&1"#));
+        assert!(printed.contains("a sub-agent may not read it"), "{printed}");
+    }
+    assert_eq!(claude.command("inbox --agent helper")["status"], "ok");
+    assert_eq!(state_of(&world, &id), "stored");
+    claude.hook("PostToolUse", theirs.clone());
+    assert_eq!(unread(&mut claude), 1);
+
+    // A call that a person refuses has no PostToolUse.
+    claude.hook("PreToolUse", theirs);
+    claude.hook("PreToolUse", own);
+    assert_eq!(unread(&mut claude), 1);
+}
+
+#[test]
+fn a_codex_that_claude_code_started_does_not_act_as_claude_code() {
+    let world = world_with(&["app"]);
+    let (claude, mut codex) =
+        (Host::start(&world, "claude", "app"), Host::start(&world, "codex", "app"));
+    codex.run(&format!("export CLAUDECODE=1 CLAUDE_CODE_SESSION_ID={}", claude.session));
+    assert_eq!(codex.command("say --to claude/app hi")["sender_participant_id"], "codex/app");
+    codex.session = "a-subagents-thread".into();
+    assert_eq!(codex.command("inbox --ack")["messages"], json!([]));
 }
 
 #[test]

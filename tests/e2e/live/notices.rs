@@ -76,6 +76,17 @@ fn unread_mail_holds_a_turn_open_once_and_mail_read_by_a_command_does_not() {
 }
 
 #[test]
+fn new_mail_is_announced_behind_a_full_page_of_old_mail() {
+    let world = world_with(&["app"]);
+    let mut app = Host::start(&world, "gemini", "app");
+    let large = "x".repeat(hivebus_protocol::limits::PAGE_BYTES);
+    for text in [&large, &large, "new"] {
+        say(&world, "gemini/app", text);
+        app.notice("AfterTool");
+    }
+}
+
+#[test]
 fn an_idle_agent_is_woken_once_and_that_is_not_a_read() {
     let world = world_with(&["app"]);
     let mut claude = Host::start(&world, "claude", "app");

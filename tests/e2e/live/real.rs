@@ -112,8 +112,12 @@ impl Stage {
             requests.find(|request| !request.body.to_string().contains("Go on")).unwrap()
         };
         from_subagent().answer(Step::Hivebus("read", json!({})));
+        let refused = from_subagent();
+        assert!(refused.news().contains("a sub-agent may not read it"), "{}", refused.news());
+        let hivebus = env!("CARGO_BIN_EXE_hivebus");
+        refused.answer(Step::Shell(format!("{hivebus} inbox --ack; echo status-$((40 + 2))")));
         let news = from_subagent().news();
-        assert!(news.contains("a sub-agent may not read it"), "{news}");
+        assert!(news.contains("status-42") && !news.contains("for the main agent"), "{news}");
         assert_eq!(state_of(&self.world, &id), "stored");
     }
 

@@ -108,5 +108,6 @@ fn a_connection_that_the_codex_sandbox_refuses_points_to_mcp() {
         Running::start(&mut confined(&world, &line)).finish()
     };
     sandboxed("inbox --agent me").fails("a sandbox blocks the connection; use hivebus's MCP tools");
+    sandboxed("inbox").fails("if a sandbox blocks that, use hivebus's MCP tools");
     assert_holds(&fault(sandboxed("doctor"), "bus", "a sandbox blocks the connection"), "MCP");
 }

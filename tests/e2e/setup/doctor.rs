@@ -198,3 +198,23 @@ fn a_round_trip_that_is_refused_or_altered() {
     });
     fault(run(&world, "doctor --server relay"), "round_trip", "did not come back as it was signed");
 }
+
+#[test]
+fn a_home_with_room_for_the_buss_socket_but_not_the_hooks_is_a_fault() {
+    let world = World::new();
+    run(&world, "init claude").success();
+    let home = format!("{:x<90}", world.path("home").display());
+    let long = |line| Running::start(world.hivebus(line).env("HIVEBUS_HOME", &home)).finish();
+    let checked = long("doctor");
+    long("stop").success();
+    assert_holds(&fault(checked, "hooks", "too long a path"), "HIVEBUS_HOME");
+}
+
+#[test]
+fn an_agent_that_cannot_make_its_key_is_pointed_to_mcp() {
+    let world = World::new();
+    world.write(".hivebus", "a file, where nothing can be made");
+    let mut inbox = world.hivebus("inbox");
+    let ran = Running::start(inbox.env("CODEX_SANDBOX_NETWORK_DISABLED", "1")).finish();
+    ran.fails("if a sandbox blocks that, use hivebus's MCP tools");
+}

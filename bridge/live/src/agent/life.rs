@@ -117,15 +117,19 @@ impl Agent {
     async fn watch(&self, client: &Client) -> Result<Infallible, Error> {
         let mut inbox = client.inbox();
         loop {
-            inbox.wait().await?;
+            let letters = inbox.wait().await?;
+            self.state().newest = letters.into();
             self.mail_arrived();
         }
     }
 
     fn mail_arrived(&self) {
-        self.state().news = true;
+        let mut state = self.state();
+        state.news = true;
         self.arrivals.notify_waiters();
-        self.stirred.notify_one();
+        if state.route.is_some() {
+            self.stirred.notify_one();
+        }
     }
 
     /// Does what no hook should wait for.
@@ -145,6 +149,8 @@ impl Agent {
                 shown = client.present(presence.clone()).await.ok().map(|()| presence);
             }
             self.stirred.notified().await;
+            // The result of the call that stirred us is written first.
+            tokio::task::yield_now().await;
         }
     }
 

@@ -1,6 +1,7 @@
 //! One coding agent: what it is doing, and what it has been told.
 
 mod life;
+mod memory;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -11,8 +12,10 @@ use hivebus_protocol::ask;
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 use tokio::time::timeout;
 
+use self::memory::Memory;
 use crate::attention::{Attention, Event, Moment, Unread};
 use crate::desk::Place;
+use crate::line::Shell;
 use crate::loops::Deed;
 use crate::seat::Seat;
 use crate::wake::Route;
@@ -24,6 +27,7 @@ const LOOK: Duration = Duration::from_secs(1);
 pub(crate) struct Agent {
     place: Arc<Place>,
     state: Mutex<State>,
+    memory: Mutex<Memory>,
     link: watch::Sender<Link>,
     /// Asks for another attempt to join.
     rejoin: Notify,
@@ -62,6 +66,8 @@ struct State {
     route: Option<Route>,
     /// Whether mail has arrived since the last look.
     news: bool,
+    /// The mail that arrived last, with its signatures checked already.
+    newest: Arc<[Letter]>,
     /// Whether the last look found any.
     backlog: bool,
     /// Whether the bus failed to answer the last look in time.
@@ -74,6 +80,7 @@ impl Agent {
         Self {
             place,
             state: Mutex::new(State { session: session.into(), ..State::default() }),
+            memory: Mutex::default(),
             link: watch::Sender::new(Link::Joining),
             rejoin: Notify::new(),
             stirred: Notify::new(),
@@ -100,10 +107,15 @@ impl Agent {
     }
 
     /// The name for the agent's shell, which may still be changing while it joins.
-    pub(crate) async fn name(&self) -> Option<String> {
+    pub(crate) async fn shell(&self) -> Option<Shell> {
         let mut link = self.link.subscribe();
         _ = timeout(LOOK, link.wait_for(|link| !matches!(link, Link::Joining))).await;
-        self.state().name.clone()
+        let name = self.state().name.clone()?;
+        Some(Shell { name, subagent_is_reading: self.memory().subagent_is_reading() })
+    }
+
+    pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
+        lock(&self.memory)
     }
 
     pub(crate) fn is_in(&self, session: &str) -> bool {
@@ -129,6 +141,9 @@ impl Agent {
         route: Option<Route>,
     ) -> Option<String> {
         self.reach_by(route);
+        if event == (Event::ToolStarting { reads_mail: true }) {
+            self.memory().note_own_read();
+        }
         let moment = self.state().observe(session, event, self.place.settings.cli);
         let notice = match moment {
             Some(moment) => self.notice_in_time(moment).await,
@@ -155,6 +170,20 @@ impl Agent {
         self.reading.clone().lock_owned().await
     }
 
+    /// The oldest mail and free-form questions, in the log's order, and whether there is more.
+    pub(crate) async fn unread(&self, client: &Client) -> Result<(Vec<Letter>, bool), Error> {
+        let (mut inbox, mut questions) = (client.inbox(), client.questions());
+        let newest = self.state().newest.clone();
+        let (mut letters, asked) = tokio::try_join!(inbox.read_reusing(&newest), questions.read())?;
+        let direct = |letter: &Letter| match &letter.content {
+            Content::Question(query) => query.question_type == ask::DIRECT,
+            _ => false,
+        };
+        letters.extend(asked.into_iter().filter(direct));
+        letters.sort_by_key(|letter| letter.entry.seq);
+        Ok((letters, inbox.has_more() || questions.has_more()))
+    }
+
     /// With no mail, which is nearly always, this does not touch the bus.
     async fn notice_in_time(&self, moment: Moment) -> Option<String> {
         let joining = matches!(*self.link.borrow(), Link::Joining);
@@ -174,11 +203,15 @@ impl Agent {
     async fn look(&self, client: &Client) -> Result<Vec<Unread>, Error> {
         let _turn = self.reading.lock().await;
         self.state().news = false;
-        let found = unread(client).await;
+        let found = self.unread(client).await;
         let mut state = self.state();
-        let (letters, _) = found.inspect_err(|_| state.news = true)?;
+        let (letters, more) = found.inspect_err(|_| state.news = true)?;
         (state.backlog, state.stalled) = (!letters.is_empty(), false);
-        Ok(letters.iter().map(Unread::from).collect())
+        // A page of old mail must not keep new mail from being announced.
+        let mail = letters.iter().filter(|letter| !matches!(letter.content, Content::Question(_)));
+        let cut = mail.map(|letter| letter.entry.seq).max().filter(|_| more);
+        let beyond = state.newest.iter().filter(|new| cut.is_some_and(|cut| new.entry.seq > cut));
+        Ok(letters.iter().chain(beyond).map(Unread::from).collect())
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -197,7 +230,7 @@ impl State {
             self.news |= self.backlog;
             // Codex reports a start only with the first prompt, so a turn is under way.
             if cli == Some(Cli::Codex) {
-                self.attention.observe(Event::ToolStarting);
+                self.attention.observe(Event::ToolStarting { reads_mail: false });
             }
         }
         moment
@@ -214,17 +247,4 @@ impl Drop for Calling<'_> {
         self.0.state().calls -= 1;
         self.0.stirred.notify_one();
     }
-}
-
-/// The oldest mail and free-form questions, in the log's order, and whether there is more.
-pub(crate) async fn unread(client: &Client) -> Result<(Vec<Letter>, bool), Error> {
-    let (mut inbox, mut questions) = (client.inbox(), client.questions());
-    let (mut letters, asked) = tokio::try_join!(inbox.read(), questions.read())?;
-    let direct = |letter: &Letter| match &letter.content {
-        Content::Question(query) => query.question_type == ask::DIRECT,
-        _ => false,
-    };
-    letters.extend(asked.into_iter().filter(direct));
-    letters.sort_by_key(|letter| letter.entry.seq);
-    Ok((letters, inbox.has_more() || questions.has_more()))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use hivebus_client::{Question, Respondent};
-use hivebus_protocol::ask::{self, Card, Expectation, Outcome};
+use hivebus_protocol::ask::{self, Outcome};
 use hivebus_protocol::frame::Who;
 use serde::Serialize;
 
@@ -74,11 +74,16 @@ impl Call<'_> {
         if direct && to == client.name() {
             return Err(format!("{to} is you").into());
         }
-        let question = self.bound(question(&asked, direct)?.to([to]), to, asked.repo).await?;
+        let question = question(&asked, direct)?.to([to]);
+        let repo = asked.repo.filter(|repo| !repo.is_empty()).map(PathBuf::from);
+        let subject = self.subject(to, repo.clone()).await?;
         if direct {
             self.agent.spoke();
         }
-        let report = client.ask(question).await?;
+        let report = client.ask(question.expecting(move || subject.expectation())).await?;
+        if let Some(repo) = repo {
+            self.agent.memory().note_repo(&report.question.message_id, repo);
+        }
         let respondent = report.respondents.first().ok_or("the question reached nobody")?;
         let outcome = describe(respondent, &report.question.message_id, direct);
         let handout = match report.in_mailbox.is_empty() {
@@ -89,28 +94,6 @@ impl Call<'_> {
             }
         };
         Ok(Said(outcome?, handout))
-    }
-
-    /// Requires the answer to be about `repo`, or else about the checkout that `to` is listed with.
-    async fn bound(
-        &self,
-        question: Question,
-        to: &str,
-        repo: Option<String>,
-    ) -> Result<Question, Failure> {
-        if let Some(repo) = repo.filter(|repo| !repo.is_empty()).map(PathBuf::from) {
-            return Ok(question.expecting(move || hivebus_checkout::expect(&repo)));
-        }
-        let agent = self.member.client.agent(to).await?;
-        let (listed, here) = (agent.presence.checkout, self.bus_is_here && agent.machine.is_none());
-        let has_checkout = agent.presence.answers.iter().any(|kind| kind == ask::REPO_STATUS);
-        Ok(question.expecting(move || match (has_checkout && !listed.is_empty(), here) {
-            (false, _) => Ok(Expectation::default()),
-            (true, true) => hivebus_checkout::expect(listed.as_ref()),
-            (true, false) => {
-                Ok(Expectation { path: Some(listed.clone()), ..Expectation::default() })
-            }
-        }))
     }
 }
 
@@ -143,20 +126,12 @@ fn describe(respondent: &Respondent, id: &str, direct: bool) -> Result<String, F
         ..Frame::default()
     };
     let frame = match outcome {
-        Outcome::Answered(answer) => {
-            let (envelope, binding) = (answer.envelope(), Some(answer.binding().to_string()));
-            let frame = Frame { binding, ..signed("answer", envelope) };
-            match (answer.card(), envelope.payload.parse::<Card>()) {
-                (Some(card), _) => frame.with_card(card),
-                (None, Ok(card)) if card.answer.is_some() => frame.with_card(&card),
-                (None, _) => Frame { says: Some(envelope.payload.text().into()), ..frame },
-            }
-        }
+        Outcome::Answered(answer) => signed("answer", answer.envelope()).with_answer(answer),
         Outcome::Refused(declined, envelope) => {
             Frame { says: Some(declined.reason.clone()), ..signed("refusal", envelope) }
         }
         Outcome::Unverified(failure) => {
-            let detail = frame::line(&failure.detail);
+            let detail = frame::line(&frame::label(&failure.detail));
             return Err(format!("NOT VERIFIED, {}: {detail}", failure.kind).into());
         }
         Outcome::Silent => {

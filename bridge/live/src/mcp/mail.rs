@@ -11,7 +11,6 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Call, Failure, Handout, Said};
-use crate::agent::unread;
 use crate::frame::{self, CAUTION, Frame, RESULT_BYTES};
 
 impl Call<'_> {
@@ -30,7 +29,7 @@ impl Call<'_> {
         let (turn, letters, more) = loop {
             let arrival = self.agent.arrivals.notified();
             let turn = self.agent.turn_to_read().await;
-            let (letters, more) = unread(client).await?;
+            let (letters, more) = self.agent.unread(client).await?;
             if !letters.is_empty() {
                 break (turn, letters, more);
             }
@@ -41,7 +40,7 @@ impl Call<'_> {
         };
         let (mut text, mut entries) = (String::from(CAUTION), Vec::new());
         for letter in &letters {
-            let line = Frame::of(letter).line(0);
+            let line = self.frame(letter).await?.line(0);
             if !entries.is_empty() && text.len() + line.len() > RESULT_BYTES {
                 break;
             }
@@ -59,7 +58,7 @@ impl Call<'_> {
         id: &str,
         offset: Option<usize>,
     ) -> Result<Said, Failure> {
-        let line = Frame::of(&self.letter(id).await?).line(offset.unwrap_or_default());
+        let line = self.frame(&self.letter(id).await?).await?.line(offset.unwrap_or_default());
         Ok(format!("{CAUTION}\n{line}").into())
     }
 
@@ -116,8 +115,25 @@ impl Call<'_> {
     }
 
     async fn letter(&self, id: &str) -> Result<Letter, Failure> {
-        let client = &self.member.client;
-        Ok(client.open(client.status(id.trim()).await?.entry).await?)
+        let (client, shown) = (&self.member.client, self.agent.memory().shown(id.trim()));
+        let entry = match shown {
+            Some(entry) => entry,
+            None => client.status(id.trim()).await?.entry,
+        };
+        Ok(client.open(entry).await?)
+    }
+
+    async fn frame(&self, letter: &Letter) -> Result<Frame, Failure> {
+        let frame = Frame { id: self.agent.memory().show(&letter.entry), ..Frame::of(letter) };
+        let (Content::Answer(_), Ok(answer)) = (&letter.content, &letter.proof) else {
+            return Ok(frame);
+        };
+        Ok(match self.check_late(letter, answer).await? {
+            Ok(answer) => frame.with_answer(&answer),
+            Err(why) => {
+                Frame { binding: Some(frame::label(&format!("NOT VERIFIED, {why}"))), ..frame }
+            }
+        })
     }
 
     /// Outside a checkout the answer names none, and so passes no asker's check for one.

@@ -1,6 +1,7 @@
 //! The MCP server.
 
 mod asking;
+mod binding;
 mod catalogue;
 mod mail;
 mod stdio;
@@ -144,7 +145,7 @@ impl Server {
         let _calling = agent.calling();
         let member = agent.member().await?;
         let call =
-            Call { agent: &agent, member, bus_is_here: self.desk.place().bus.is_here(), subagent };
+            Call { agent: &agent, member, bus_is_here: self.desk.place().bus_is_here, subagent };
         match tool {
             Use::Who {} => call.who().await,
             Use::Ask(ask) => self.while_wanted(call.ask(ask)).await,

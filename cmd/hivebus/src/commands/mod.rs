@@ -170,7 +170,7 @@ impl Command {
             Self::Init(command) => command.run(out).await,
             Self::Doctor(command) => command.run(out).await,
             Self::Mcp(command) => command.run(out).await,
-            Self::Hook(command) => command.run(out).await,
+            Self::Hook(command) => command.run(),
             Self::Dispatch(command) => command.run(out).await,
             Self::Remote(command) => command.run(out).await,
             Self::Invite(command) => command.run(out).await,

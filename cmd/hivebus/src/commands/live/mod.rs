@@ -2,7 +2,7 @@
 
 mod wiring;
 
-use std::io::{IsTerminal, Read};
+use std::io::{IsTerminal, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -58,7 +58,7 @@ impl Mcp {
 }
 
 impl Hook {
-    pub(super) async fn run(self, _: Output) -> Outcome {
+    pub(crate) fn run(self) -> Outcome {
         let (mut stdin, mut input) = (std::io::stdin(), Vec::new());
         ensure!(
             !stdin.is_terminal(),
@@ -71,7 +71,7 @@ impl Hook {
                 _ = hivebus_live::hook(&home, cli, &input)
                     .map(|json| output::plain(&(json + "\n")));
             }
-            (Err(unknown), _) => tracing::warn!("{unknown}"),
+            (Err(unknown), _) => _ = writeln!(std::io::stderr(), "{unknown}"),
             (Ok(_), Err(_)) => {}
         }
         Ok(Exit::Success)

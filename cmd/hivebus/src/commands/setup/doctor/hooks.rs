@@ -1,10 +1,11 @@
 //! Whether each installed CLI's settings connect it to the bus.
 
+use hivebus_client::Home;
 use hivebus_presets::{Cli, Examination, Obstacle, Program, Setup, find_program};
 
 use super::finding::{Check, Finding};
 
-pub(super) fn check() -> Vec<Finding> {
+pub(super) fn check(home: &Home) -> Vec<Finding> {
     let program = match super::super::this_program() {
         Ok(program) => program,
         Err(error) => return vec![Check::Hooks.error(error, "install hivebus again")],
@@ -26,6 +27,12 @@ pub(super) fn check() -> Vec<Finding> {
             Ok(_) if any_set_up => findings.push(Check::Hooks.skipped(format!("{absent}; {init}"))),
             Ok(_) => findings.push(Check::Hooks.fault(absent, init)),
         }
+    }
+    if any_set_up && !hivebus_live::has_room_for_sockets(home) {
+        findings.push(Check::Hooks.fault(
+            format!("{} is too long a path for the hooks' sockets", home.path().display()),
+            "move it, and set HIVEBUS_HOME to the shorter path",
+        ));
     }
     findings
 }

@@ -63,7 +63,7 @@ async fn examine(home: &Home, address: &Address, server: &Server, me: &str) -> V
     ));
     findings.extend(permissions);
     findings.extend(keys::check_pins(home, admitted).await);
-    findings.extend(hooks::check());
+    findings.extend(hooks::check(home));
     findings.push(bus::round_trip(visit).await);
     findings
 }
