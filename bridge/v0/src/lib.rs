@@ -32,7 +32,7 @@ pub mod wire;
 pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
 pub use client::{Http, Settings};
 pub use door::{HttpDoor, Listener, Options, ServeError, Serving};
-pub use import::{ImportError, Imported, take_over};
+pub use import::{ImportError, Imported, take_over, take_over_with};
 pub use rules::ThreadRules;
 
 /// Every mutex here guards a cache or a counter, which is valid between any two statements.

@@ -2,7 +2,7 @@
 //!
 //! It holds only what a verifier vouched for. No transcript and no artifact's bytes get in.
 
-use hivebus_contracts::case::{Confidence, Event, Status, Tier, is_default};
+use hivebus_contracts::case::{Confidence, Event, Proof, Status, Tier, is_default};
 use hivebus_protocol::{Code, Digest, Envelope, Refusal, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -46,6 +46,9 @@ pub struct Capsule {
     pub promotion: Tracked,
     /// What to do next.
     pub next_recommended_handoff: String,
+    /// Set if the promotion is from a Go hivebus's database, where only a flag verified it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unsigned: bool,
 }
 
 /// A verified diagnosis.
@@ -195,6 +198,7 @@ impl Capsule {
             rejected_or_stale: vouched.iter().flat_map(|envelope| ruled_out(envelope)).collect(),
             missing_info_resolution: resolution(case, &vouched),
             promotion: tracked,
+            unsigned: promoted.attempt.by.proof == Proof::Import,
             next_recommended_handoff: format!(
                 "Work from {work_order}, and keep the thread {id} as the record of where it came from."
             ),

@@ -15,6 +15,8 @@ pub(super) struct Call {
     pub(super) caller: Caller,
     /// The path's `{id}`, trimmed.
     pub(super) id: String,
+    /// The parameter before that, in a path that has two.
+    pub(super) outer_id: String,
     pub(super) head: Parts,
 }
 
@@ -33,8 +35,9 @@ impl Call {
         let path = RawPathParams::from_request_parts(&mut head, &()).await;
         let path = path.map_err(|_| Problem::invalid("the id in the path must be UTF-8"))?;
         // An embedder's prefix may have parameters of its own, which come first.
-        let id = path.iter().last().map_or("", |(_, id)| id.trim()).into();
-        Ok(Self { door, caller, id, head })
+        let mut ids: Vec<String> = path.iter().map(|(_, id)| id.trim().into()).collect();
+        let [id, outer_id] = [(); 2].map(|()| ids.pop().unwrap_or_default());
+        Ok(Self { door, caller, id, outer_id, head })
     }
 
     /// A query parameter, trimmed. A missing one is empty.

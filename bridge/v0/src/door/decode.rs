@@ -1,14 +1,16 @@
 //! Reads a request's body within the limits, and decodes it as leniently as Go does.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, Bytes, HttpBody};
 use axum::http::StatusCode;
 use hivebus_protocol::{json, limits};
 use http_body_util::BodyExt;
-use serde::de::{DeserializeOwned, Error, Visitor};
-use serde::{Deserializer, forward_to_deserialize_any};
-use serde_json::{Map, Value};
+use serde::de::value::{MapDeserializer, SeqDeserializer};
+use serde::de::{DeserializeOwned, Error, IntoDeserializer, Visitor};
+use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
+use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout_at};
 
 use super::problem::Problem;
@@ -19,42 +21,68 @@ const BODY_BYTES: usize = 2 * limits::ENVELOPE_BYTES + (64 << 10);
 /// The time that each byte adds to the limit. It lets through any link of 32 kB/s or more.
 const TIME_PER_BYTE: Duration = Duration::from_micros(31);
 
-pub(super) async fn read(mut body: Body, time: Duration) -> Result<Vec<u8>, Problem> {
-    let (started, mut bytes) = (Instant::now(), Vec::new());
-    loop {
-        if body.size_hint().lower().saturating_add(bytes.len() as u64) > BODY_BYTES as u64 {
-            let error = format!("request body must be at most {BODY_BYTES} bytes");
+/// A request's body as it arrives, held to a size and a pace.
+pub(super) struct Frames {
+    body: Body,
+    started: Instant,
+    time: Duration,
+    received: u64,
+    limit: u64,
+}
+
+impl Frames {
+    pub(super) fn new(body: Body, time: Duration, limit: u64) -> Self {
+        Self { body, started: Instant::now(), time, received: 0, limit }
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Bytes>, Problem> {
+        let (time, limit) = (self.time, self.limit);
+        if self.body.size_hint().lower().saturating_add(self.received) > limit {
+            let error = format!("request body must be at most {limit} bytes");
             return Err(Problem::new(StatusCode::PAYLOAD_TOO_LARGE, error));
         }
-        let deadline = started + time + TIME_PER_BYTE * bytes.len() as u32;
-        let frame = timeout_at(deadline, body.frame()).await.map_err(|_| {
+        let deadline = self.started + time + TIME_PER_BYTE * self.received as u32;
+        let frame = timeout_at(deadline, self.body.frame()).await.map_err(|_| {
             let error = format!("request body came too slowly; send it within {time:?}");
             Problem::new(StatusCode::REQUEST_TIMEOUT, error)
         })?;
-        let Some(frame) = frame else { return Ok(bytes) };
+        let Some(frame) = frame else { return Ok(None) };
         let frame = frame.map_err(|error| Problem::invalid(format!("unexpected EOF: {error}")))?;
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        let bytes = frame.into_data().unwrap_or_default();
+        self.received += bytes.len() as u64;
+        Ok(Some(bytes))
     }
+}
+
+pub(super) async fn read(body: Body, time: Duration) -> Result<Vec<u8>, Problem> {
+    let (mut frames, mut bytes) = (Frames::new(body, time, BODY_BYTES as u64), Vec::new());
+    while let Some(part) = frames.next().await? {
+        bytes.extend_from_slice(&part);
+    }
+    Ok(bytes)
 }
 
 pub(super) fn parse<T: DeserializeOwned>(mut bytes: Vec<u8>) -> Result<T, Problem> {
     replace_lone_surrogates(&mut bytes);
     let text = String::from_utf8_lossy(&bytes);
-    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<Value>();
-    let members = match values.next() {
-        None => Err("EOF".into()),
-        Some(Ok(_)) if values.next().is_some() => Err(ONE_OBJECT.into()),
-        Some(Ok(Value::Object(members))) => Ok(members),
-        Some(Ok(Value::Null)) => Ok(Map::new()),
-        Some(Ok(_)) => Err(ONE_OBJECT.into()),
-        Some(Err(_)) if json::depth(&text) >= limits::JSON_DEPTH => {
+    let mut values = serde_json::Deserializer::from_str(&text).into_iter::<&RawValue>();
+    let object = match values.next() {
+        _ if json::depth(&text) >= limits::JSON_DEPTH => {
             Err(format!("request body nests too deeply; the limit is {}", limits::JSON_DEPTH))
         }
+        None => Err("EOF".into()),
+        Some(Ok(_)) if values.next().is_some() => Err(ONE_OBJECT.into()),
+        Some(Ok(value)) if value.get().starts_with('{') || is_null(value) => Ok(value),
+        Some(Ok(_)) => Err(ONE_OBJECT.into()),
         Some(Err(error)) if error.is_eof() => Err("unexpected EOF".into()),
         Some(Err(error)) => Err(format!("invalid json: {error}")),
     };
-    serde_path_to_error::deserialize(Lenient(members.map_err(Problem::invalid)?))
-        .map_err(|error| Problem::invalid(format!("json: {:.256}", error.to_string())))
+    leniently(object.map_err(Problem::invalid)?)
+        .map_err(|error| Problem::invalid(format!("json: {error:.256}")))
+}
+
+pub(super) fn leniently<T: DeserializeOwned>(value: &RawValue) -> Result<T, String> {
+    serde_path_to_error::deserialize(Lenient(value)).map_err(|error| error.to_string())
 }
 
 const ONE_OBJECT: &str = "request body must contain a single json object";
@@ -77,10 +105,14 @@ fn replace_lone_surrogates(bytes: &mut [u8]) {
     }
 }
 
-/// An object whose keys match in any case, whose nulls say nothing, and that has no other keys.
-struct Lenient(Map<String, Value>);
+/// A value in whose objects keys match in any case, nulls say nothing, and no key is unknown.
+///
+/// It stays text, so that a payload keeps the order of its keys and the spelling of its numbers.
+struct Lenient<'a>(&'a RawValue);
 
-impl<'de> Deserializer<'de> for Lenient {
+type Decoded<'de, V> = Result<<V as Visitor<'de>>::Value, serde_json::Error>;
+
+impl<'de> Deserializer<'de> for Lenient<'de> {
     type Error = serde_json::Error;
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -88,26 +120,63 @@ impl<'de> Deserializer<'de> for Lenient {
         _: &'static str,
         fields: &'static [&'static str],
         visitor: V,
-    ) -> Result<V::Value, Self::Error> {
-        let mut known = Map::new();
-        for (key, mut value) in self.0 {
+    ) -> Decoded<'de, V> {
+        let members = Option::<BTreeMap<String, &RawValue>>::deserialize(self.0)?;
+        let mut known = BTreeMap::new();
+        for (key, value) in members.unwrap_or_default() {
             let field = fields.iter().find(|field| field.eq_ignore_ascii_case(&key));
             let field = field.ok_or_else(|| Error::custom(format!("unknown field {key:?}")))?;
-            let nulls = value.as_array_mut().into_iter().flatten().filter(|item| item.is_null());
-            nulls.for_each(|item| *item = "".into());
-            if !value.is_null() {
-                known.insert((*field).into(), value);
-            }
+            known.extend((!is_null(value)).then_some((*field, Self(value))));
         }
-        known.deserialize_any(visitor)
+        MapDeserializer::new(known.into_iter()).deserialize_any(visitor)
     }
 
-    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Decoded<'de, V> {
+        let empty: &RawValue = serde_json::from_str(r#""""#)?;
+        let items = Vec::<&RawValue>::deserialize(self.0)?.into_iter();
+        let items = items.map(|item| Self(if is_null(item) { empty } else { item }));
+        SeqDeserializer::new(items).deserialize_any(visitor)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Decoded<'de, V> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Decoded<'de, V> {
+        self.0.deserialize_newtype_struct(name, visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Decoded<'de, V> {
+        self.0.deserialize_enum(name, variants, visitor)
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Decoded<'de, V> {
         self.0.deserialize_any(visitor)
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
-        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf unit
+        unit_struct tuple tuple_struct map identifier ignored_any
     }
+}
+
+impl<'de> IntoDeserializer<'de, serde_json::Error> for Lenient<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+fn is_null(value: &RawValue) -> bool {
+    value.get() == "null"
 }

@@ -16,6 +16,7 @@ mod routes;
 mod send;
 mod sessions;
 mod stream;
+mod threads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::channels::put as put_channel;
 pub use self::listen::{Listener, ServeError, Serving};
 pub(crate) use self::sessions::put as put_session;
-use crate::Auth;
+use crate::{Auth, ThreadRules};
 
 /// v0's routes on one bus, and the upgrade to its stream. Clones are handles to the same door.
 #[derive(Clone, Debug)]
@@ -55,6 +56,10 @@ pub struct Options {
     pub connections: usize,
     /// Time for the requests in hand to finish when the door closes.
     pub drain_time: Duration,
+    /// How long a promotion's caller is kept waiting for the ledger, whose cold start takes 10 s.
+    pub promotion_time: Duration,
+    /// The rules for threads. Give the bus the same.
+    pub threads: ThreadRules,
 }
 
 impl HttpDoor {
@@ -100,6 +105,8 @@ impl Default for Options {
             request_time: Duration::from_secs(5),
             connections: limits::CONNECTIONS,
             drain_time: Duration::from_secs(10),
+            promotion_time: Duration::from_secs(30),
+            threads: ThreadRules::default(),
         }
     }
 }

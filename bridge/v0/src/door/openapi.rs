@@ -34,17 +34,16 @@ pub(super) fn document<'a>(routes: impl Iterator<Item = &'a Route>) -> Value {
 fn operation(route: &Route, schemas: &mut SchemaGenerator) -> Value {
     let content = |schema: Schema| json!({ "application/json": { "schema": schema } });
     let text = json!({ "type": "string" });
-    let id = route
-        .path
-        .contains("{id}")
-        .then(|| json!({ "name": "id", "in": "path", "required": true, "schema": text }));
+    let names = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let ids =
+        names.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": text }));
     let query = route.query.iter().map(|(name, meaning)| {
         json!({ "name": name, "in": "query", "description": meaning, "schema": text })
     });
     let failed = content(schemas.subschema_for::<Failed>());
     let mut operation = json!({
         "summary": route.summary,
-        "parameters": id.into_iter().chain(query).collect::<Value>(),
+        "parameters": ids.chain(query).collect::<Value>(),
         "responses": {
             route.success.as_str(): { "description": route.success.canonical_reason() },
             "default": { "description": "The request was not carried out", "content": failed },

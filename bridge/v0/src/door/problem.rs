@@ -35,7 +35,7 @@ impl From<Refusal> for Problem {
         let status = match refusal.code {
             Code::NotOwner | Code::Forbidden | Code::Revoked => StatusCode::FORBIDDEN,
             Code::NotFound | Code::UnknownName => StatusCode::NOT_FOUND,
-            Code::Conflict => StatusCode::CONFLICT,
+            Code::Conflict | Code::Fenced => StatusCode::CONFLICT,
             Code::MailboxFull | Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
             Code::Busy => StatusCode::SERVICE_UNAVAILABLE,
             Code::Storage => StatusCode::INTERNAL_SERVER_ERROR,

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::call::Call;
 use super::problem::{Problem, pretty};
-use super::{HttpDoor, channels, decode, inbox, metrics, record, send, sessions, stream};
+use super::{HttpDoor, channels, decode, inbox, metrics, record, send, sessions, stream, threads};
 use crate::Role::{self, Operator, Worker};
 
 pub(super) struct Table {
@@ -59,6 +59,8 @@ pub(super) fn table(door: &HttpDoor) -> Table {
     table.post(route.by(Operator).giving(StatusCode::CREATED), channels::store);
     table.get(Route::new("/v0/channels/{id}", "Look up a channel").by(Operator), channels::get);
 
+    threads::add_routes(&mut table);
+
     let route = Route::new("/v0/stream", "Switch to the stream protocol, with `Upgrade: hivebus`");
     let route = route.by(Worker).giving(StatusCode::SWITCHING_PROTOCOLS).taking(stream::QUERY);
     table.add(route, |call, _| stream::upgrade(call));
@@ -93,36 +95,46 @@ impl Table {
         self.routes.iter().map(|(route, _)| route)
     }
 
-    fn get<Out, F>(&mut self, route: Route, handler: fn(Call) -> F)
+    pub(super) fn get<Out, F>(&mut self, route: Route, handler: fn(Call) -> F)
     where
-        Out: Serialize + JsonSchema,
+        Out: Serialize + JsonSchema + 'static,
         F: Future<Output = Result<Out, Problem>> + Send + 'static,
     {
         let success = route.success;
-        let route = Route { response: Some(SchemaGenerator::subschema_for::<Out>), ..route };
+        let route = route.writing::<Out>();
         self.add(route, move |call, _| async move { Ok(pretty(success, &handler(call).await?)) });
     }
 
-    fn post<In, Out, F>(&mut self, route: Route, handler: fn(Call, In) -> F)
+    pub(super) fn post<In, Out, F>(&mut self, route: Route, handler: fn(Call, In) -> F)
     where
         In: DeserializeOwned + JsonSchema + Send + 'static,
-        Out: Serialize + JsonSchema,
+        Out: Serialize + JsonSchema + 'static,
         F: Future<Output = Result<Out, Problem>> + Send + 'static,
     {
         let success = route.success;
-        let route = Route {
-            method: Method::POST,
-            request: Some(SchemaGenerator::subschema_for::<In>),
-            response: Some(SchemaGenerator::subschema_for::<Out>),
-            ..route
-        };
-        self.add(route, move |call, body| async move {
-            let bytes = decode::read(body, call.door.0.options.request_time).await?;
-            Ok(pretty(success, &handler(call, decode::parse(bytes)?).await?))
+        self.post_varying(route, move |call, input| async move {
+            Ok((success, handler(call, input).await?))
         });
     }
 
-    fn add<F>(
+    /// As [`post`](Self::post), for a handler that chooses its status.
+    pub(super) fn post_varying<In, Out, F>(
+        &mut self,
+        route: Route,
+        handler: impl Fn(Call, In) -> F + Copy + Send + Sync + 'static,
+    ) where
+        In: DeserializeOwned + JsonSchema + Send + 'static,
+        Out: Serialize + JsonSchema + 'static,
+        F: Future<Output = Result<(StatusCode, Out), Problem>> + Send + 'static,
+    {
+        self.add(route.reading::<In>().writing::<Out>(), move |call, body| async move {
+            let bytes = decode::read(body, call.door.0.options.request_time).await?;
+            let (status, out) = handler(call, decode::parse(bytes)?).await?;
+            Ok(pretty(status, &out))
+        });
+    }
+
+    pub(super) fn add<F>(
         &mut self,
         route: Route,
         handler: impl Fn(Call, Body) -> F + Clone + Send + Sync + 'static,
@@ -149,7 +161,7 @@ impl Table {
 }
 
 impl Route {
-    fn new(path: &'static str, summary: &'static str) -> Self {
+    pub(super) fn new(path: &'static str, summary: &'static str) -> Self {
         let (method, success) = (Method::GET, StatusCode::OK);
         Self {
             method,
@@ -163,15 +175,24 @@ impl Route {
         }
     }
 
-    fn by(self, role: Role) -> Self {
+    pub(super) fn by(self, role: Role) -> Self {
         Self { role: Some(role), ..self }
     }
 
-    fn giving(self, success: StatusCode) -> Self {
+    pub(super) fn giving(self, success: StatusCode) -> Self {
         Self { success, ..self }
     }
 
-    fn taking(self, query: &'static [(&'static str, &'static str)]) -> Self {
+    /// Makes it a POST with this body.
+    pub(super) fn reading<In: JsonSchema>(self) -> Self {
+        Self { method: Method::POST, request: Some(SchemaGenerator::subschema_for::<In>), ..self }
+    }
+
+    pub(super) fn writing<Out: JsonSchema>(self) -> Self {
+        Self { response: Some(SchemaGenerator::subschema_for::<Out>), ..self }
+    }
+
+    pub(super) fn taking(self, query: &'static [(&'static str, &'static str)]) -> Self {
         Self { query, ..self }
     }
 }

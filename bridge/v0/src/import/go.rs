@@ -7,6 +7,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use hivebus_protocol::Time;
+use hivebus_rules::Capability;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Result};
 
@@ -23,6 +24,16 @@ pub(super) struct Contents {
     pub(super) channels: Vec<Channel>,
     /// The queued messages, oldest first.
     pub(super) messages: Vec<(Message, Note)>,
+    pub(super) events: Vec<ThreadEvent>,
+    pub(super) capabilities: Vec<Capability>,
+}
+
+/// One event of a thread.
+pub(super) struct ThreadEvent {
+    pub(super) sequence: String,
+    pub(super) thread: String,
+    pub(super) kind: String,
+    pub(super) json: String,
 }
 
 /// One row's values as text. A column that this database lacks reads as empty.
@@ -90,6 +101,16 @@ impl Database {
             sessions: self.rows("agent_sessions", "true")?.iter().map(Row::session).collect(),
             channels: self.rows("agent_channels", "true")?.iter().map(Row::channel).collect(),
             messages,
+            events: self
+                .rows("thread_events", "true ORDER BY sequence")?
+                .iter()
+                .map(Row::event)
+                .collect(),
+            capabilities: self
+                .rows("worker_capabilities", "true")?
+                .iter()
+                .map(Row::capability)
+                .collect(),
         })
     }
 
@@ -178,6 +199,31 @@ impl Row {
             // Mail is kept rather than lost over a time that cannot be read.
             expires_at: self.text("expires_at").parse().unwrap_or(Time::MAX),
             ..Message::default()
+        }
+    }
+
+    fn event(&self) -> ThreadEvent {
+        let [sequence, thread, kind, json] =
+            ["sequence", "thread_id", "event_kind", "payload"].map(|column| self.text(column));
+        ThreadEvent { sequence, thread, kind, json }
+    }
+
+    fn capability(&self) -> Capability {
+        let count = |column| self.text(column).parse().unwrap_or_default();
+        Capability {
+            worker_id: self.text("worker_id"),
+            capability_id: self.text("capability_id"),
+            requirements: self.list("requirements"),
+            risk_level: self.text("risk_level"),
+            trust_level: self.text("trust_level"),
+            observation_count: count("observation_count"),
+            success_count: count("success_count"),
+            first_observed_at: self.time("first_observed_at"),
+            last_observed_at: self.time("last_observed_at"),
+            approved_by: self.text("approved_by"),
+            approved_at: self.text("approved_at").parse().ok().filter(|at| *at != Time::ZERO),
+            last_observed_tool: self.text("last_observed_tool"),
+            ..Capability::default()
         }
     }
 

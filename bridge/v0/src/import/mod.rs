@@ -4,6 +4,7 @@
 //! backup and the keys are on disk. A crash before that step leaves the Go database to try again.
 
 mod go;
+mod threads;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -12,13 +13,15 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use hivebus_client::files;
-use hivebus_protocol::Origin;
+use hivebus_contracts::case::{Attached, Opened};
+use hivebus_protocol::{Origin, Payload};
 use hivebus_server::gateway::{Failure, Transaction};
 use hivebus_server::{Bus, Config, Layout, recovery};
 use serde::Serialize;
 
 use self::go::Contents;
-use crate::door;
+use self::threads::Carrier;
+use crate::{ThreadRules, door};
 
 /// What [`take_over`] did.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -32,7 +35,11 @@ pub struct Imported {
     pub channels: usize,
     /// Queued messages carried over.
     pub messages: usize,
-    /// Each session or message that this bus cannot hold, and why.
+    /// Threads carried over.
+    pub threads: usize,
+    /// Artifacts whose bytes were found, and were what their thread says.
+    pub artifacts: usize,
+    /// Each session, message or event that this bus cannot hold, and why.
     pub skipped: Vec<String>,
 }
 
@@ -60,10 +67,20 @@ type Cause = Box<dyn std::error::Error + Send + Sync>;
 /// Call it before [`Bus::open`]. Any other file is left alone, and ours costs one small read.
 /// While it imports it blocks its thread on the disk.
 pub async fn take_over(database: &Path) -> Result<Option<Imported>, ImportError> {
+    take_over_with(database, &database.with_file_name("artifacts")).await
+}
+
+/// As [`take_over`], for a Go hivebus whose artifacts are not in `artifacts` beside its database.
+///
+/// They are copied, and that folder is left as it is.
+pub async fn take_over_with(
+    database: &Path,
+    artifacts: &Path,
+) -> Result<Option<Imported>, ImportError> {
     if !go::is_unmarked(database) {
         return Ok(None);
     }
-    replace(database).await.map_err(|cause| {
+    replace(database, artifacts).await.map_err(|cause| {
         match cause.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
             Some(rusqlite::ErrorCode::DatabaseBusy) => ImportError::InUse(database.into()),
             _ => ImportError::Failed { path: database.into(), problem: cause.to_string() },
@@ -71,7 +88,7 @@ pub async fn take_over(database: &Path) -> Result<Option<Imported>, ImportError>
     })
 }
 
-async fn replace(named: &Path) -> Result<Option<Imported>, Cause> {
+async fn replace(named: &Path, artifacts: &Path) -> Result<Option<Imported>, Cause> {
     let database = &named.canonicalize()?;
     if !go::has_go_tables(database)? {
         return Ok(None);
@@ -93,7 +110,10 @@ async fn replace(named: &Path) -> Result<Option<Imported>, Cause> {
     for (own, staged) in keys.iter().filter(|(own, _)| own.exists()) {
         files::replace(staged, &fs::read(own)?)?;
     }
-    let mut imported = build(staged.database(), contents).await?;
+    // Artifacts go straight to their place, where nothing refers to them until the last step.
+    let carrier =
+        Carrier::new(Config::new(named), vec![artifacts.into(), named.with_file_name("artifacts")]);
+    let mut imported = build(staged.database(), contents, carrier).await?;
     let whole = workshop.join("whole.db");
     recovery::backup(staged.database(), &whole)?;
     for (own, staged) in keys.iter().filter(|(own, _)| !own.exists()) {
@@ -117,18 +137,22 @@ async fn replace(named: &Path) -> Result<Option<Imported>, Cause> {
     Ok(Some(imported))
 }
 
-async fn build(database: &Path, contents: Contents) -> Result<Imported, Cause> {
+async fn build(database: &Path, contents: Contents, carrier: Carrier) -> Result<Imported, Cause> {
     // The Go bus has accepted this mail already, so no limit on new mail may turn it away.
     let mut config = Config::new(database);
     (config.sends_per_second, config.mailbox_size) = (NonZeroU32::MAX, usize::MAX);
     config.disk_reserve = 0;
     let bus = Bus::open(config)?;
-    let imported = bus.transact(|bus| carry_over(bus, contents)).await;
+    let imported = bus.transact(|bus| carry_over(bus, contents, carrier)).await;
     bus.shutdown().await;
     Ok(imported?)
 }
 
-fn carry_over(bus: &mut Transaction<'_>, contents: Contents) -> Result<Imported, Failure> {
+fn carry_over(
+    bus: &mut Transaction<'_>,
+    contents: Contents,
+    mut carrier: Carrier,
+) -> Result<Imported, Failure> {
     let mut imported = Imported { channels: contents.channels.len(), ..Imported::default() };
     contents.channels.iter().try_for_each(|channel| door::put_channel(bus, channel))?;
     let mut taken = |what: &str, id: &str, outcome: Result<(), Failure>| match outcome {
@@ -152,6 +176,18 @@ fn carry_over(bus: &mut Transaction<'_>, contents: Contents) -> Result<Imported,
         let posted = bus.post(Origin::Import, route, message.body).map(drop);
         imported.messages += taken("message", &message.message_id, posted)?;
     }
+    let rules = ThreadRules::default();
+    for event in &contents.events {
+        let carried = rules.enact(bus, "", |desk| carrier.carry(desk, event));
+        let kind = carried.as_ref().ok().copied().flatten();
+        imported.threads += usize::from(kind == Some(Opened::TYPE));
+        imported.artifacts += usize::from(kind == Some(Attached::TYPE));
+        taken("thread event", &event.sequence, carried.map(drop))?;
+    }
+    rules.enact(bus, "", |desk| {
+        contents.capabilities.iter().for_each(|capability| desk.put_capability(capability));
+        Ok(())
+    })?;
     Ok(imported)
 }
 

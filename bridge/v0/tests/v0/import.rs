@@ -44,7 +44,7 @@ const GO: &str = "
     INSERT INTO agent_message_events VALUES (1, 'm1', 'queued', 'a1', 7);
     INSERT INTO agent_channels
         VALUES ('board', 'Board', 1, 'director', '2020-01-01T00:00:00Z', '2020-01-01T00:00:00Z');
-    INSERT INTO thread_events VALUES (1, 'thread.created', x'7b7d');
+    INSERT INTO thread_events VALUES (1, 'promotion.pending', x'7b7d');
 ";
 
 /// As a Go server has it: open, with everything still in the write-ahead log.

@@ -13,3 +13,4 @@ mod serving;
 mod sessions;
 mod stream;
 mod support;
+mod threads;

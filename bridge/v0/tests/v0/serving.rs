@@ -96,7 +96,7 @@ async fn the_openapi_document_describes_the_routes_that_exist() {
     assert!(paths.contains_key(SEND));
     for (path, methods) in paths {
         let (method, operation) = methods.as_object().unwrap().iter().next().unwrap();
-        let path = path.replace("{id}", "x");
+        let path = path.replace("{id}", "x").replace("{capability}", "y");
         let status = fixture.anyone().request(&method.to_uppercase(), &path, "").await.status;
         assert_eq!(status, if operation["security"].is_null() { 200 } else { 401 }, "{path}");
     }

@@ -20,6 +20,9 @@ const V0_ADDRESS: &str = "127.0.0.1:7081";
 /// Where the Go hivebus keeps its database, from the working folder.
 const V0_DATABASE: &str = ".hivebus/events.db";
 
+/// Where it keeps its artifacts, wherever its database is.
+const V0_ARTIFACTS: &str = ".hivebus/artifacts";
+
 #[derive(Args)]
 pub(super) struct HttpFlags {
     /// Also serve HTTP here [default with a token or auth flag: 127.0.0.1:7081]
@@ -37,7 +40,7 @@ pub(super) struct HttpFlags {
     /// Hold each thread to the limits of its customer tier
     #[arg(long, switch())]
     enforce_tiers: bool,
-    /// Keep artifacts in this folder [default: beside the database]
+    /// Keep artifacts in this folder, where a Go hivebus's are looked for too [default: beside the database]
     #[arg(long, value_name = "DIR")]
     artifacts_dir: Option<PathBuf>,
 }
@@ -99,7 +102,7 @@ impl HttpFlags {
             bound.with_context(|| format!("cannot listen on {address:?}; change --listen"))?;
         auth.check_address(listener.local_addr()?)?;
         let mut options = Options::default();
-        options.metrics = self.metrics;
+        (options.metrics, options.threads) = (self.metrics, self.thread_rules());
         Ok(Some(Prepared { listener, auth, options }))
     }
 
@@ -148,13 +151,18 @@ impl Prepared {
 }
 
 /// If the database is a Go hivebus's, makes it ours and says what was carried over.
-pub(super) async fn take_over(layout: &Layout) -> anyhow::Result<()> {
-    let Some(imported) = hivebus_v0::take_over(layout.database()).await? else { return Ok(()) };
+pub(super) async fn take_over(layout: &Layout, flags: &HttpFlags) -> anyhow::Result<()> {
+    let artifacts = flags.artifacts_dir.as_deref().unwrap_or(Path::new(V0_ARTIFACTS));
+    let imported = hivebus_v0::take_over_with(layout.database(), artifacts).await?;
+    let Some(imported) = imported else { return Ok(()) };
     tracing::info!(
-        "took over the Go database: {} sessions, {} channels and {} queued messages; the original is {}",
+        "took over the Go database: {} sessions, {} channels and {} queued messages, \
+         with {} threads and {} artifacts; the original is {}",
         imported.sessions,
         imported.channels,
         imported.messages,
+        imported.threads,
+        imported.artifacts,
         imported.backup.display()
     );
     imported.skipped.iter().for_each(|skipped| tracing::warn!("left in the original: {skipped}"));

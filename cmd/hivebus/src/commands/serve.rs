@@ -73,7 +73,7 @@ impl Serve {
         let door = self.http.prepare(&layout).await?;
         let ledger = self.ledger.choose()?;
         self.http.place_artifacts(&layout)?;
-        http::take_over(&layout).await?;
+        http::take_over(&layout, &self.http).await?;
         let mut config = Config::new(layout.database());
         config.on_demand = self.on_demand;
         config.judge = Some(std::sync::Arc::new(self.http.thread_rules()));

@@ -85,7 +85,7 @@ impl Desk<'_> {
     }
 
     /// The lease, if `by` holds it now.
-    pub(super) fn held(&self, by: &Actor, held: &Held) -> Outcome<Lease> {
+    pub fn held(&self, by: &Actor, held: &Held) -> Outcome<Lease> {
         valid::id("worker_id", &by.name)?;
         let lease = self.lease(&held.lease_id)?;
         self.check_holder(by, &lease)?;

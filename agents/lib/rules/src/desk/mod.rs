@@ -137,6 +137,11 @@ impl<'a> Desk<'a> {
             .ok_or_else(|| Code::NotFound.because(unknown()))?)
     }
 
+    /// Whether any request so far was more than a repeat.
+    pub fn has_changed(&self) -> bool {
+        !self.changes.records.is_empty()
+    }
+
     /// Ends the transaction.
     pub fn finish(self) -> Changes {
         self.changes

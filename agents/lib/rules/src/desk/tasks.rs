@@ -97,6 +97,12 @@ impl Desk<'_> {
         oldest.map_or(Ok(Offer::Idle), |(_, task)| self.task(&task).map(Offer::Available))
     }
 
+    /// The thread's oldest `limit` tasks that are not over.
+    pub fn unfinished_tasks(&self, thread: &str, limit: usize) -> Outcome<Vec<String>> {
+        let tasks = self.first::<(u64, String)>(&key("unfinished", [thread]), limit)?;
+        Ok(tasks.into_iter().map(|(_, id)| id).collect())
+    }
+
     /// The task that was made for the request with this digest.
     pub fn dispatched(&self, request: Digest) -> Outcome<Option<Task>> {
         let id = self.get::<String>(key("dispatch", [&request.to_string()]))?;
@@ -160,8 +166,9 @@ impl Desk<'_> {
     }
 
     pub(super) fn cancel_tasks_in(&mut self, thread: &str) -> Outcome<()> {
-        let unfinished = self.first::<(u64, String)>(&key("unfinished", [thread]), usize::MAX)?;
-        unfinished.iter().try_for_each(|(_, id)| self.cancel_task(thread, id))
+        self.unfinished_tasks(thread, usize::MAX)?
+            .iter()
+            .try_for_each(|id| self.cancel_task(thread, id))
     }
 
     pub(super) fn cancel_task(&mut self, thread: &str, id: &str) -> Outcome<()> {

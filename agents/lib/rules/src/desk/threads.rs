@@ -159,7 +159,9 @@ impl Desk<'_> {
         self.check_size(&artifact)?;
         match case.artifact(id) {
             Some(known) if *known == artifact && !held => return Ok(case.opened),
-            Some(known) if *known == artifact && case.held.contains_key(id) => {
+            Some(known)
+                if held && known.sha256 == artifact.sha256 && case.held.contains_key(id) =>
+            {
                 return Ok(case.held[id]);
             }
             // Bytes that were only described can be handed in later.
