@@ -91,11 +91,24 @@ fn a_worktree_isolates_the_task_and_its_commits_come_home_without_the_host() {
 fn a_worktree_with_uncommitted_work_is_kept() {
     let site = Site::new();
     site.repo("far/app");
-    let done = result(&site.dispatch("far --repo app --worktree -- touch draft").success());
-    let task = text(&done["task"]);
-    assert!(site.path(&format!("far/.hivebus/worktrees/{task}/draft")).exists());
-    assert!(text(&done["notes"][0]).contains("uncommitted"));
-    assert_eq!(site.ok(&format!("dispatch fetch {task} --repo far/app"))["head"], Value::Null);
+    for shown in ["normal", "no"] {
+        site.git("far/app", &format!("config status.showUntrackedFiles {shown}"));
+        let done = result(&site.dispatch("far --repo app --worktree -- touch draft").success());
+        let task = text(&done["task"]);
+        assert!(site.path(&format!("far/.hivebus/worktrees/{task}/draft")).exists(), "{shown}");
+        assert!(text(&done["notes"][0]).contains("uncommitted"));
+        assert_eq!(site.ok(&format!("dispatch fetch {task} --repo far/app"))["head"], Value::Null);
+    }
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn commits_on_a_detached_head_stay_reachable_on_the_host() {
+    let site = Site::new();
+    site.repo("far/app");
+    let script = format!("git checkout -q --detach && {COMMIT} --allow-empty -m Adrift");
+    site.dispatch(&format!("far --repo app --worktree -- sh -c '{script}'")).success();
+    assert!(site.git("far/app", "log --all --oneline").contains("Adrift"));
 }
 
 #[test]

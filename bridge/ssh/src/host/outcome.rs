@@ -52,7 +52,9 @@ pub(super) async fn attest(
         let (file, plan) = (folder.file(BUNDLE), plan.clone());
         let note;
         (bundle_sha256, note) = blocking(move || match bundle(&plan, &before, &after, &file) {
-            Ok(digest) => (digest, tidy(&plan, &after).err().map(|error| error.to_string())),
+            Ok(digest) => {
+                (digest, tidy(&plan, &before, &after).err().map(|error| error.to_string()))
+            }
             Err(error) => (None, Some(format!("the commits stay on the host: {error}"))),
         })
         .await;
@@ -98,15 +100,21 @@ fn bundle(
         .ok_or_else(too_large)
 }
 
-fn tidy(plan: &Plan, after: &Observed) -> Result<(), Error> {
+/// Removes the task's worktree, unless work would go with it.
+fn tidy(plan: &Plan, before: &Observed, after: &Observed) -> Result<(), Error> {
     let Some([repository, worktree]) = &plan.worktree else { return Ok(()) };
-    if after.dirty {
-        return Err(Error::Task(format!(
-            "the worktree has uncommitted changes, and stays at {worktree}"
-        )));
+    let path = Path::new(worktree.as_os_str());
+    let stays =
+        |what| Err(Error::Task(format!("the worktree has {what}, and stays at {worktree}")));
+    // With `status.showUntrackedFiles=no`, git calls a worktree clean and deletes its new files.
+    if after.dirty || !Checkout::open(path)?.changed_files(None)?.uncommitted.is_empty() {
+        return stays("uncommitted changes");
+    }
+    if after.branch.is_none() && after.head != before.head {
+        return stays("a detached HEAD that has moved");
     }
     let repository = locate(repository.as_os_str())?;
-    Ok(branch::remove_worktree(&repository, Path::new(worktree.as_os_str()), &plan.order.branch())?)
+    Ok(branch::remove_worktree(&repository, path, &plan.order.branch())?)
 }
 
 fn locate(path: impl AsRef<Path>) -> Result<Location, hivebus_checkout::Error> {
