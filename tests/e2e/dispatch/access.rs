@@ -64,6 +64,36 @@ fn a_changed_or_revoked_host_key_is_refused_whatever_the_flags() {
 
 #[test]
 #[ignore = "needs sshd; run tests/run"]
+fn a_record_without_a_port_vouches_for_a_key_or_revokes_it_but_contradicts_none() {
+    let site = Site::new();
+    let (own, other) = (site.read("host.pub"), site.keygen("other", "ed25519"));
+    let with = |known: String| {
+        site.write("known", known);
+        site.dispatch("far -- true")
+    };
+    with(format!("127.0.0.1 {own}")).success();
+    with(format!("127.0.0.1 {other}")).fails("is unknown");
+    with(format!("127.0.0.1 {own}[127.0.0.1]:{} {other}", site.port)).fails("has changed");
+    with(format!("@revoked 127.0.0.1 {own}[127.0.0.1]:{} {own}", site.port)).fails("is revoked");
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_key_that_contradicts_the_known_hosts_command_is_not_taken_for_a_new_one() {
+    let site = Site::new();
+    site.write("known", "");
+    let with = |command: String, flag: &str| {
+        site.configure(&format!("KnownHostsCommand {command}"));
+        site.dispatch(&format!("far {flag} -- true"))
+    };
+    let (other, flag) = (site.keygen("other", "ed25519"), "--accept-new-host-key");
+    with(format!("/bin/echo %H {other}"), flag).fails("has changed");
+    with("/bin/sh -c false".into(), flag).fails("KnownHostsCommand: it failed");
+    with(format!("/bin/echo %H {}", site.read("host.pub")), "").success();
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
 fn a_host_is_known_by_the_recorded_one_of_its_keys_or_by_its_certificate() {
     let site = Site::new();
     site.write("known", format!("[127.0.0.?]:* {}", site.keygen("second", "ecdsa")));

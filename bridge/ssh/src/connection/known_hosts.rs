@@ -20,6 +20,8 @@ pub(super) struct KnownHosts {
     host: String,
     pub(super) name: String,
     entries: Vec<(Entry, PathBuf)>,
+    /// Whether a key is recorded for this very port, so that any other is a changed one.
+    settled: bool,
     revocations: Option<PathBuf>,
     /// Where new keys go, and whether their names are hashed.
     own: Option<(PathBuf, bool)>,
@@ -34,21 +36,25 @@ impl KnownHosts {
             port => format!("[{host}]:{port}"),
         };
         let own = config.file_list("userknownhostsfile");
-        let mut entries = Vec::new();
-        for file in own.iter().chain(&config.file_list("globalknownhostsfile")) {
-            // A file that cannot be read may hold a revocation, so it is not an empty one.
-            let bytes = match std::fs::read(file) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                read => read.map_err(Error::at(file))?,
-            };
+        let (mut entries, mut portless) = (Vec::new(), Vec::new());
+        for (file, bytes) in sources(config, &own, &name)? {
             let text = String::from_utf8_lossy(&bytes);
             let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-            let parsed = lines.filter(|line| !line.starts_with('#')).flat_map(str::parse::<Entry>);
-            let about = parsed.filter(|entry| covers(entry.host_patterns(), &name));
-            entries.extend(about.map(|entry| (entry, file.clone())));
+            for entry in lines.filter(|line| !line.starts_with('#')).flat_map(str::parse::<Entry>) {
+                if covers(entry.host_patterns(), &name) {
+                    entries.push((entry, file.clone()));
+                } else if name != host && covers(entry.host_patterns(), &host) {
+                    portless.push((entry, file.clone()));
+                }
+            }
         }
+        // ssh also takes the key of the host's usual port, and then never records it for this one.
+        let settled = entries.iter().any(|(entry, _)| entry.marker().is_none());
+        portless.retain(|(entry, _)| !settled || entry.marker() == Some(&Marker::Revoked));
+        entries.extend(portless);
         let own = own.into_iter().next().map(|file| (file, config.is_on("hashknownhosts")));
-        Ok(Self { host, name, entries, revocations: config.files("revokedhostkeys").pop(), own })
+        let revocations = config.files("revokedhostkeys").pop();
+        Ok(Self { host, name, entries, settled, revocations, own })
     }
 
     /// Whether a key of this type is recorded. A host that has several should offer that one.
@@ -70,7 +76,7 @@ impl KnownHosts {
         if self.marked(None).any(|(recorded, _)| recorded == key) {
             return Ok(true);
         }
-        self.marked(None).next().map_or(Ok(false), |(_, file)| {
+        self.marked(None).next().filter(|_| self.settled).map_or(Ok(false), |(_, file)| {
             let (name, file) = (self.name.clone(), file.into());
             Err(Error::HostKeyChanged { name, fingerprint: fingerprint(key), file })
         })
@@ -149,6 +155,35 @@ impl KnownHosts {
 
 pub(super) fn fingerprint(key: &KeyData) -> String {
     format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
+}
+
+/// The text of each file, and of `KnownHostsCommand`. One that cannot be read may hold a
+/// revocation, so it is not an empty one.
+fn sources(config: &Config, own: &[PathBuf], name: &str) -> Result<Vec<(PathBuf, Vec<u8>)>, Error> {
+    let mut sources = Vec::new();
+    for file in own.iter().chain(&config.file_list("globalknownhostsfile")) {
+        match std::fs::read(file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            read => sources.push((file.clone(), read.map_err(Error::at(file))?)),
+        }
+    }
+    let Some(command) = config.get("knownhostscommand") else { return Ok(sources) };
+    // As ssh calls it before it has seen the key.
+    let tokens = [("%H", name), ("%I", "ORDER"), ("%f", "NONE"), ("%K", "NONE"), ("%t", "NONE")];
+    let command = tokens.iter().fold(config.expand(command), |text, (a, b)| text.replace(a, b));
+    let source = Path::new("KnownHostsCommand");
+    let output = Command::new("sh").arg("-fc").arg(format!("exec {command}")).output();
+    let output = output.map_err(Error::at(source))?;
+    if !output.status.success() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::at(source)(format!(
+            "it failed ({}) {}",
+            output.status,
+            complaint.trim()
+        )));
+    }
+    sources.push((source.into(), output.stdout));
+    Ok(sources)
 }
 
 fn covers(patterns: &HostPatterns, name: &str) -> bool {
