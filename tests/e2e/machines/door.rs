@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{accepting, linked, runtime, text};
-use crate::world::{World, eventually};
+use crate::world::{Running, World, eventually};
 
 const ASK: &str = "ask --timeout 50s --to lab/app --type repo_status";
 
@@ -83,4 +83,14 @@ fn strangers_get_few_connections_and_few_bytes_and_keep_no_machine_out() {
         _ = held[0].read_to_end(&mut replies).await;
         assert_eq!(replies.iter().filter(|byte| **byte == b'\n').count(), 1 + 16);
     });
+}
+
+#[test]
+#[ignore = "needs a network namespace; run tests/run"]
+fn an_invitation_that_has_no_address_to_give_opens_no_port() {
+    let hub = World::new();
+    let alone = format!("-rn {} invite lab", env!("CARGO_BIN_EXE_hivebus"));
+    let mut invite = hub.program("unshare", &alone);
+    Running::start(&mut invite).finish().fails("has no network address");
+    assert!(hub.path(".hivebus/bus.db").exists() && !hub.path(".hivebus/bus.quic").exists());
 }

@@ -95,6 +95,10 @@ impl Invite {
     ) -> anyhow::Result<SocketAddr> {
         let last = door::remembered(layout)?;
         let wanted = self.quic.or(last).unwrap_or((Ipv4Addr::UNSPECIFIED, DEFAULT_PORT).into());
+        if self.address.is_none() {
+            // No port should be left open for an invitation that cannot be written.
+            reachable(wanted)?;
+        }
         let suits = |last: &SocketAddr| {
             last.ip() == wanted.ip() && [0, last.port()].contains(&wanted.port())
         };
