@@ -1,18 +1,30 @@
 //! A command that runs for as long as it takes, with its output passed on as it comes.
 
+use std::io::{self, PipeWriter, Write};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::{Capture, Error, Group, Keep};
 
 /// How long a command has to tidy up after SIGTERM.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// A running command with no input. Dropping it kills its whole process group.
-pub struct Job(Group);
+/// Reads a group's id, and kills that group when its input ends.
+const TETHER: &str = r#"read -r group || exit; read -r _; kill -s KILL -- "-$group""#;
+
+/// A running command with no input. Its whole process group is killed when this is dropped, and
+/// when this process dies.
+pub struct Job(Group, Tether);
+
+/// A shell that notices the end of this process, even by SIGKILL, as the end of a pipe.
+struct Tether {
+    /// Comes first, so that a drop kills it before its input ends.
+    _shell: Child,
+    input: PipeWriter,
+}
 
 /// Where a command wrote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +38,13 @@ pub enum Pipe {
 impl Job {
     /// Starts `command` in a process group of its own. Its standard streams are replaced.
     pub fn start(command: Command) -> Result<Self, Error> {
-        Group::start(command, Stdio::null()).map(Self)
+        let mut tether =
+            Tether::start().map_err(|cause| Error::Start { program: "/bin/sh".into(), cause })?;
+        let group = Group::start(command, Stdio::null())?;
+        if let Some(id) = group.leader.id() {
+            tether.input.write_all(format!("{id}\n").as_bytes()).map_err(Error::Io)?;
+        }
+        Ok(Self(group, tether))
     }
 
     /// Hands the output to `sink` until the command exits, then kills the rest of its group.
@@ -37,7 +55,7 @@ impl Job {
         stop: impl Future<Output = ()>,
         mut sink: impl FnMut(Pipe, &[u8]),
     ) -> Result<ExitStatus, Error> {
-        let Self(mut group) = self;
+        let Self(mut group, tether) = self;
         let mut stdout = Capture::new(group.leader.stdout.take(), Keep::AllUpTo(usize::MAX));
         let mut stderr = Capture::new(group.leader.stderr.take(), Keep::AllUpTo(usize::MAX));
         let status = {
@@ -52,15 +70,26 @@ impl Job {
                 sink(Pipe::Stderr, stderr.kept.drain(..).as_slice());
             }
         };
-        drop(group);
+        drop((group, tether));
         sink(Pipe::Stdout, &stdout.finish()?);
         sink(Pipe::Stderr, &stderr.finish()?);
         Ok(status)
     }
 }
 
+impl Tether {
+    /// It has a group of its own, which no signal to ours or to the command's reaches.
+    fn start() -> io::Result<Self> {
+        let (end, input) = io::pipe()?;
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", TETHER]).env_clear().current_dir("/").process_group(0).kill_on_drop(true);
+        shell.stdin(end).stdout(Stdio::null()).stderr(Stdio::null());
+        Ok(Self { _shell: shell.spawn()?, input })
+    }
+}
+
 impl Group {
-    async fn end(&mut self, stop: impl Future<Output = ()>) -> std::io::Result<ExitStatus> {
+    async fn end(&mut self, stop: impl Future<Output = ()>) -> io::Result<ExitStatus> {
         tokio::select! {
             status = self.leader.wait() => return status,
             () = stop => self.signal(Signal::TERM),
