@@ -54,7 +54,10 @@ pub enum Error {
     /// The host has no usable hivebus, and could not be given one.
     #[error("{0}")]
     Install(String),
-    /// The host's hivebus turned the request down.
+    /// Something is wrong on the host, such as a full disk. A task that it has is still there.
+    #[error("{0}")]
+    Host(String),
+    /// The host's hivebus turned the request down for good.
     #[error("{0}")]
     Refused(String),
     /// The task cannot be used in this way.

@@ -2,6 +2,8 @@
 
 use std::io;
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use hivebus_contracts::task::Bytes;
 use hivebus_protocol::PublicKey;
 use serde::de::DeserializeOwned;
@@ -13,6 +15,12 @@ pub(crate) const MARK: &str = "hivebus-says:";
 
 /// Room for the longest command line that a kernel takes, however it is escaped.
 const LINE_BYTES: u64 = 16 << 20;
+
+/// Holds a short request, in base64. sshd takes no input until a round trip after the command.
+pub(crate) const REQUEST: &str = "HIVEBUS_REMOTE_REQUEST";
+
+/// The longest request that goes there. Some shells limit a word to 4 KiB.
+const SHORT_BYTES: usize = 2048;
 
 /// What a task is to do.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,7 +62,10 @@ pub(crate) enum Request {
 pub(crate) enum Reply {
     /// The session is connected. A task comes with its key.
     Ready(Option<PublicKey>),
+    /// The task cannot go on.
     Refused(String),
+    /// Another try may work.
+    Failed(String),
 }
 
 impl Order {
@@ -70,6 +81,19 @@ impl Order {
 /// `value` as a marked line.
 pub(crate) fn line(value: &impl Serialize) -> String {
     format!("{MARK}{}\n", hivebus_protocol::json::compact(value))
+}
+
+/// What [`REQUEST`] is to hold for this line, unless it has to go on standard input.
+pub(crate) fn packed(line: &str) -> Option<String> {
+    (line.len() <= SHORT_BYTES).then(|| STANDARD.encode(line))
+}
+
+/// The request in [`REQUEST`], or else on `input`.
+pub(crate) async fn request(input: impl AsyncBufRead + Unpin) -> io::Result<Request> {
+    match std::env::var(REQUEST).ok().filter(|packed| !packed.is_empty()) {
+        Some(packed) => read(&STANDARD.decode(packed).map_err(io::Error::other)?[..]).await,
+        None => read(input).await,
+    }
 }
 
 /// The value in the next marked line.

@@ -1,7 +1,7 @@
 //! Starting hivebus on a host, after copying it there if need be.
 //!
 //! The login shell may be fish or csh, so it only ever starts `sh`, with a script that holds no
-//! single quote, backslash, newline or `!`. Nothing but digests and our release goes into one.
+//! single quote, backslash, newline or `!`. Only digests, base64 and our release go into one.
 
 use std::env::consts::{ARCH, OS};
 use std::os::unix::fs::MetadataExt;
@@ -12,7 +12,7 @@ use hivebus_protocol::{Digest, PublicKey};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use crate::connection::{Connection, Dialer, Session};
-use crate::exchange::{self, MARK, Reply, Request};
+use crate::exchange::{self, MARK, REQUEST, Reply, Request};
 use crate::{Error, RELEASE, blocking};
 
 const COPIES: &str = "${HIVEBUS_HOME:-$HOME/.hivebus}/bin";
@@ -22,6 +22,9 @@ const USUAL_PLACES: &str = "$HOME/.cargo/bin:$HOME/.local/bin:/usr/local/bin:/op
 
 /// Enough to keep a link busy, and small enough for a smooth progress bar.
 const COPY_STEP_BYTES: usize = 256 << 10;
+
+/// Hexadecimal digits in a stamp, after the release.
+const STAMP_DIGITS: usize = 12;
 
 /// A hivebus program on this machine.
 struct Binary {
@@ -37,36 +40,49 @@ pub(crate) async fn open(
 ) -> Result<(Session, Option<PublicKey>), Error> {
     let chosen = dialer.destination.remote_binary.as_deref().map(Binary::at).transpose()?;
     let own = Binary::own()?;
-    let script = start_script(chosen.as_ref().unwrap_or(&own), chosen.is_none());
+    let line = exchange::line(request);
+    let (packed, input) = exchange::packed(&line).map_or((String::new(), &*line), |it| (it, ""));
+    let script = start_script(chosen.as_ref().unwrap_or(&own), chosen.is_none(), &packed);
     let connection = dialer.connect().await?;
-    let mut outcome = ask(&connection, &script, request).await?;
+    let mut outcome = ask(&connection, &script, input).await?;
     if let Some(platform) = outcome.1.strip_prefix("missing ") {
         if chosen.is_none() && !is_ours(platform) {
             let own = format!("this one is for {OS} {ARCH}");
             return Err(unfit(platform, &format!("the host has no hivebus {RELEASE}, and {own}")));
         }
         install(dialer, &connection, chosen.as_ref().unwrap_or(&own), &own, platform).await?;
-        outcome = ask(&connection, &script, request).await?;
+        outcome = ask(&connection, &script, input).await?;
     }
     let (session, reply) = outcome;
     match serde_json::from_str(&reply) {
         Ok(Reply::Ready(key)) => Ok((session, key)),
         Ok(Reply::Refused(reason)) => Err(Error::Refused(reason)),
+        Ok(Reply::Failed(reason)) => Err(Error::Host(reason)),
         Err(_) => Err(Error::Install(format!("the host replied {reply:?}; reinstall its hivebus"))),
     }
+}
+
+/// Whether a folder of this name holds a copy.
+pub(crate) fn is_stamp(name: &str) -> bool {
+    name.rsplit_once('-').is_some_and(|(release, digits)| {
+        semver::Version::parse(release).is_ok()
+            && digits.len() == STAMP_DIGITS
+            && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+    })
 }
 
 async fn ask(
     connection: &Connection,
     script: &str,
-    request: &Request,
+    input: &str,
 ) -> Result<(Session, String), Error> {
     let mut session = connection.run(script).await?;
     let (reader, mut writer) = tokio::io::split(&mut session);
-    let line = exchange::line(request);
     // A shell that finds no hivebus replies without reading.
     let sending = async {
-        _ = hivebus_client::wire::write(&mut writer, line.as_bytes()).await;
+        if !input.is_empty() {
+            _ = hivebus_client::wire::write(&mut writer, input.as_bytes()).await;
+        }
         std::future::pending().await
     };
     // A byte at a time, since what follows the reply belongs to the caller.
@@ -84,14 +100,15 @@ async fn ask(
 }
 
 /// Runs our copy, or else with `or_installed` a hivebus that is not outdated, or else says so.
-fn start_script(binary: &Binary, or_installed: bool) -> String {
+fn start_script(binary: &Binary, or_installed: bool, packed: &str) -> String {
     let copy =
         format!(r#"b="{COPIES}/{}/hivebus"; test -x "$b" && exec "$b" remote;"#, binary.stamp);
     let installed = format!(
         r#"b=$(PATH="$PATH:{USUAL_PLACES}"; command -v hivebus) && "$b" remote check {RELEASE} </dev/null >/dev/null 2>&1 && exec "$b" remote;"#
     );
     let missing = format!(r#"echo "{MARK}missing $(uname -sm)""#);
-    format!("exec sh -c '{copy} {} {missing}'", if or_installed { &installed } else { "" })
+    let installed = if or_installed { &installed } else { "" };
+    format!("exec sh -c 'export {REQUEST}={packed}; {copy} {installed} {missing}'")
 }
 
 /// The copy gets its name only once it has the right digest and has been seen to run.
@@ -177,7 +194,7 @@ impl Binary {
         let facts = format!("{} {} {} {}", file.len(), file.ino(), file.mtime(), file.mtime_nsec());
         Ok(Self {
             path: path.into(),
-            stamp: format!("{RELEASE}-{:.12}", Digest::of(facts.as_bytes())),
+            stamp: format!("{RELEASE}-{:.STAMP_DIGITS$}", Digest::of(facts.as_bytes())),
         })
     }
 }

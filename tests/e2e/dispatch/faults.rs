@@ -96,6 +96,49 @@ fn a_command_whose_runner_died_is_reported_lost_and_never_run_again() {
 
 #[test]
 #[ignore = "needs sshd; run tests/run"]
+fn a_killed_runner_takes_its_whole_process_group_with_it() {
+    let site = Site::new();
+    let (running, task, child) = begin_stubborn(&site);
+    drop(running);
+    kill_process(site.runner(&task).unwrap(), Signal::KILL).unwrap();
+    await_death(&child);
+    assert_eq!(site.ok(&format!("dispatch cancel {task}"))["ending"], "lost");
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_passing_fault_on_the_host_does_not_close_its_task() {
+    let site = Site::new();
+    let (running, task) = begin(&site);
+    drop(running);
+    let (turn, attach) =
+        (site.path(&format!("far/.hivebus/tasks/{task}/turn")), format!("dispatch attach {task}"));
+    std::fs::remove_file(&turn).and_then(|()| std::fs::create_dir(&turn)).unwrap();
+    site.run(&attach).fails("still open");
+    std::fs::remove_dir(&turn).unwrap();
+    site.release();
+    assert_eq!(printed(&site.run(&attach).exits(5)), "one\ntwo\n");
+    assert_once(&site);
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
+fn a_task_that_is_cancelled_before_its_host_heard_back_never_starts() {
+    let site = Site::new();
+    // The host gets its request with the command, and then none of the session's input.
+    site.configure_server(&format!(r#"ForceCommand ({HOLD}) | eval "$SSH_ORIGINAL_COMMAND""#));
+    let running = site.spawn("dispatch -F config far -- touch ran");
+    eventually("the task is admitted", || site.logged("thread.open").pop());
+    drop(running);
+    site.configure_server("");
+    let task = site.ok("dispatch list")["tasks"][0]["task"].take();
+    let cancelled = site.ok(&format!("dispatch cancel {}", task.as_str().unwrap()));
+    assert_eq!(cancelled["exit_status"], 130);
+    assert!(!site.path("far/ran").exists());
+}
+
+#[test]
+#[ignore = "needs sshd; run tests/run"]
 fn a_task_that_its_host_has_forgotten_is_not_run_again() {
     let site = Site::new();
     let (running, task) = begin(&site);

@@ -25,7 +25,11 @@ fn an_outdated_hivebus_is_passed_over_for_a_copy_that_is_made_once() {
     assert!(
         site.dispatch("far -- hivebus who").success().stderr.contains("copying hivebus to far")
     );
+    site.write("far/.hivebus/bin/0.9.0-0123456789ab/hivebus", "");
+    site.tool("sh", "-c 'touch -t 200001010000 far/.hivebus/bin/*'");
     assert_eq!(site.dispatch("far -- true").success().stderr, "");
+    assert!(!site.path("far/.hivebus/bin/0.9.0-0123456789ab").exists());
+    assert_eq!(site.tool("find", "far/.hivebus/bin -name hivebus").lines().count(), 1);
     assert_eq!(site.connections(), 2);
     site.run("remote check 1.9999.0").fails("not 1.9999.0");
 }

@@ -55,6 +55,9 @@ fn arguments_and_paths_arrive_as_typed() {
     expected.extend(words.iter().flat_map(|word| [word, &[0][..]].concat()));
     assert_eq!(output.stdout, expected, "{output:?}");
     assert!(!site.path("far/owned").exists());
+
+    let long = "prompt".repeat(20_000);
+    assert!(printed(&site.dispatch(&format!("far -- printf {long}")).success()) == long);
 }
 
 #[test]

@@ -23,6 +23,8 @@ const PLAN: &str = "plan.json";
 const FAILURE: &str = "failure.json";
 /// Where sessions reach the runner. If it takes a connection, the runner is alive.
 const DOOR: &str = "door.sock";
+/// Left by each session that comes after the task was admitted.
+const RESUMED: &str = "resumed";
 
 #[derive(Clone, Debug)]
 pub(super) struct Folder(pub(super) PathBuf);
@@ -48,7 +50,8 @@ impl Folder {
         }
         let folder = Self(home.path().join("tasks").join(&order.id));
         let _turn = folder.take_turn().map_err(Error::at(&folder.0))?;
-        let prepared = match (saved::read(&folder.file(FAILURE))?, folder.file(PLAN).exists()) {
+        let planned = folder.file(PLAN).try_exists().map_err(Error::at(&folder.0))?;
+        let prepared = match (saved::read(&folder.file(FAILURE))?, planned) {
             (Some(failure), _) => Err(Error::Task(failure)),
             (None, true) => Ok(()),
             (None, false) if admitted => Err(Error::Task(
@@ -57,6 +60,10 @@ impl Folder {
             (None, false) => folder.prepare(home, order.clone()),
         };
         prepared.inspect_err(|_| folder.remove())?;
+        if admitted {
+            // A full disk must not keep out the session that would empty the spool.
+            _ = File::create(folder.file(RESUMED));
+        }
         let key = folder.home().identity(&order.guest)?.key().public();
         let door = folder.file(DOOR);
         if let Ok(runner) = UnixStream::connect(&door).await {
@@ -76,6 +83,11 @@ impl Folder {
 
     pub(super) fn plan(&self) -> Result<Plan, Error> {
         saved::read(&self.file(PLAN))?.ok_or_else(|| Error::at(&self.0)("it holds no task"))
+    }
+
+    /// If not, the task was admitted only a moment ago, so no cancellation can be waiting.
+    pub(super) fn was_resumed(&self) -> bool {
+        self.file(RESUMED).exists()
     }
 
     pub(super) fn fail(&self, error: &Error) -> Result<(), Error> {

@@ -4,6 +4,7 @@
 //! `remote run FOLDER` ([`run`]), `remote check RELEASE` ([`check`]) and `remote environment`
 //! ([`environment`]).
 
+mod copies;
 mod doorway;
 mod folder;
 mod login;
@@ -27,19 +28,26 @@ pub use self::runner::{Answers, run};
 use crate::exchange::{self, Reply, Request};
 use crate::{Error, RELEASE};
 
-/// Takes one request from standard input, and connects the session to what it asks for.
+/// Takes one request, and connects the session to what it asks for.
 ///
 /// `bus` is the way to the default bus of `home`.
 pub async fn serve(home: &Home, bus: Arc<dyn Transport>) -> io::Result<()> {
     let (input, mut output) = standard_streams();
     let mut input = BufReader::new(input);
-    let opened = match exchange::read(&mut input).await {
-        Ok(request) => open(request, home, bus).await.map_err(|error| error.to_string()),
-        Err(error) => Err(format!("the host's hivebus {RELEASE} cannot read the request: {error}")),
+    let _in_use = copies::hold_own();
+    let opened = match exchange::request(&mut input).await {
+        Ok(request) => open(request, home, bus).await,
+        Err(error) => Err(Error::Install(format!(
+            "the host's hivebus {RELEASE} cannot read the request: {error}"
+        ))),
     };
-    let reply =
-        opened.as_ref().map_or_else(|no| Reply::Refused(no.clone()), |(_, key)| Reply::Ready(*key));
+    let reply = match &opened {
+        Ok((_, key)) => Reply::Ready(*key),
+        Err(Error::Task(reason)) => Reply::Refused(reason.clone()),
+        Err(error) => Reply::Failed(error.to_string()),
+    };
     wire::write(&mut output, exchange::line(&reply).as_bytes()).await?;
+    copies::sweep(&home.path().join("bin"));
     let Ok((stream, _)) = opened else { return Ok(()) };
     let (mut reader, mut writer) = tokio::io::split(stream);
     let inward = async {
@@ -70,7 +78,7 @@ async fn open(
         Request::Bus { socket, again } => {
             let bus = socket.map_or(bus, |path| Arc::new(UnixSocket(path.into())));
             let stream = bus.connect(if again { Attempt::Again } else { Attempt::First }).await;
-            Ok((stream.map_err(|error| Error::Refused(error.to_string()))?, None))
+            Ok((stream.map_err(|error| Error::Host(error.to_string()))?, None))
         }
         Request::Task { order, admitted } => {
             let (runner, key) = Folder::enter(home, *order, admitted).await?;

@@ -54,6 +54,7 @@ struct Runner<'a> {
 pub async fn run(folder: PathBuf, answers: impl Answers) -> Result<(), Error> {
     // Otherwise whatever ends the SSH session could end the task.
     _ = rustix::process::setsid();
+    let _in_use = super::copies::hold_own();
     let (folder, running) = (Folder(folder), Cell::new(false));
     let working = async {
         let (doorway, inside) = Doorway::open(&folder).map_err(Error::at(&folder.0))?;
@@ -105,12 +106,8 @@ async fn work(
         branch: plan.worktree.as_ref().map(|_| order.branch()),
     };
     let mut cancellation = reporter.cancellation();
-    let reported = async { if fresh { Ok([0; 2]) } else { reporter.reported().await } };
-    let ((), cancelled, sent) = tokio::try_join!(
-        reporter.send("accepted", &accepted),
-        cancellation.check(false),
-        reported
-    )?;
+    let cancelled = folder.was_resumed() && cancellation.check(false).await?;
+    let sent = if fresh { [0; 2] } else { reporter.reported().await? };
 
     let answering = async {
         if let Some(checkout) = checkout {
@@ -133,15 +130,26 @@ async fn work(
         runner.spool.close();
         Ok(attestation)
     };
-    let (attestation, ()): (Attestation, _) =
-        tokio::try_join!(concluding, runner.spool.report(reporter, sent))?;
-    if attestation.bundle_sha256.is_some() {
-        reporter.attach(BUNDLE, &folder.file(BUNDLE)).await?;
-    }
-    Ok(reporter.send("result", &attestation).await?)
+    // The bus stores calls in their order, so nothing need wait a round trip for this receipt.
+    let accepting = async { Ok(reporter.send("accepted", &accepted).await?) };
+    tokio::try_join!(biased; accepting, runner.report(concluding, sent)).map(drop)
 }
 
 impl Runner<'_> {
+    /// Sends the output after the `sent` bytes of each stream, then the commits and the result.
+    async fn report(
+        &self,
+        concluding: impl Future<Output = Result<Attestation, Error>>,
+        sent: [u64; 2],
+    ) -> Result<(), Error> {
+        let Self { folder, reporter, spool, .. } = self;
+        let (attestation, ()) = tokio::try_join!(concluding, spool.report(reporter, sent))?;
+        if attestation.bundle_sha256.is_some() {
+            reporter.attach(BUNDLE, &folder.file(BUNDLE)).await?;
+        }
+        Ok(reporter.send("result", &attestation).await?)
+    }
+
     async fn act(
         &self,
         fresh: bool,

@@ -105,6 +105,11 @@ fn complain(record: &Record, error: &anyhow::Error) -> Exit {
         let error = output::one_line(&format!("{}: {error:#}", record.destination.host));
         _ = io::Write::write_all(&mut io::stderr(), format!("Error: {error}\n").as_bytes());
     }
+    let stored = Home::from_env().ok().and_then(|home| Records::of(&home).find(record.id()).ok());
+    if stored.is_some_and(|stored| !stored.has_ended()) {
+        let id = record.id();
+        tracing::info!("the task is still open; `hivebus dispatch attach {id}` follows it again");
+    }
     match error.downcast_ref() {
         Some(Error::Unproven(_) | Error::Inconsistent(_)) => Exit::Unverified,
         _ => Exit::Status(1),
