@@ -3,7 +3,10 @@
 pub(crate) mod channels;
 pub(crate) mod envelopes;
 pub(crate) mod messages;
+pub(crate) mod promotion;
 pub(crate) mod sessions;
+pub(crate) mod threads;
+pub(crate) mod work;
 
 use serde_json::Value;
 

@@ -29,12 +29,15 @@ pub(super) struct Http {
 }
 
 /// A request to a route. A case may bend any part of it before it is made.
+#[derive(Clone)]
 pub(super) struct Call {
     pub route: &'static Route,
     pub method: Method,
     pub url: Url,
     pub headers: HeaderMap,
     pub body: String,
+    /// For a stream of events that need not end: the name of the last that is wanted.
+    pub last_event: Option<&'static str>,
 }
 
 impl Http {
@@ -87,8 +90,23 @@ impl Http {
         let mut request = request.body(Full::from(call.body))?;
         *request.headers_mut() = call.headers;
         let (head, body) = self.client.request(request).await?.into_parts();
-        Ok((head, Limited::new(body, DOCUMENT_BYTES).collect().await?.to_bytes()))
+        let (mut body, mut bytes) = (Limited::new(body, DOCUMENT_BYTES), Vec::new());
+        while let Some(frame) = body.frame().await {
+            bytes.extend(frame?.into_data().unwrap_or_default());
+            if let Some(end) = call.last_event.and_then(|name| end_of_event(&bytes, name)) {
+                bytes.truncate(end);
+                break;
+            }
+        }
+        Ok((head, bytes.into()))
     }
+}
+
+/// Where the first event of this name ends, once all of it has come.
+fn end_of_event(stream: &[u8], name: &str) -> Option<usize> {
+    let stream = stream.utf8_chunks().next()?.valid();
+    let start = stream.find(&format!("event: {name}\n"))?;
+    Some(start + stream[start..].find("\n\n")?)
 }
 
 /// The URL is never quoted, since it may hold a password.

@@ -6,6 +6,7 @@ mod probe;
 mod reply;
 mod routes;
 mod steps;
+mod thread_steps;
 
 use std::fmt;
 use std::time::Duration;
@@ -25,7 +26,7 @@ const LOST_CASES: usize = 3;
 /// Runs the whole suite against the server at `url`, such as `http://127.0.0.1:7097`.
 ///
 /// It is safe on a server that is in use: every id is new for each
-/// run, and only the run's own sessions, messages and channels are changed. The contract has no
+/// run, and only the run's own sessions, messages, channels and threads are changed. The contract has no
 /// way to delete them, so they are left to lapse. Call it on a Tokio runtime.
 ///
 /// ```no_run

@@ -121,7 +121,8 @@ impl Probe {
         headers.extend(self.authorization.clone().map(|header| (AUTHORIZATION, header)));
         headers.extend(body.map(|_| (CONTENT_TYPE, HeaderValue::from_static("application/json"))));
         let (method, url) = (route.method.clone(), self.http.locate(route.path, id));
-        Call { route, method, url, headers, body: body.map(json::compact).unwrap_or_default() }
+        let body = body.map(json::compact).unwrap_or_default();
+        Call { route, method, url, headers, body, last_event: None }
     }
 
     pub async fn make(&self, call: Call) -> Checked<Reply> {
@@ -146,9 +147,19 @@ impl Probe {
         due_in: Duration,
         pending: impl Fn(&Reply) -> bool,
     ) -> Checked<Reply> {
+        self.repeat_while(self.call(route, id, None), due_in, pending).await
+    }
+
+    /// As [`await_change`](Self::await_change), with any request.
+    pub async fn repeat_while(
+        &self,
+        call: Call,
+        due_in: Duration,
+        pending: impl Fn(&Reply) -> bool,
+    ) -> Checked<Reply> {
         let (start, patience) = (Instant::now(), due_in.saturating_add(self.http.timeout));
         loop {
-            let reply = self.get(route, id).await?;
+            let reply = self.make(call.clone()).await?;
             if !pending(&reply) || start.elapsed() > patience {
                 return Ok(reply);
             }

@@ -95,9 +95,14 @@ impl Reply {
     }
 
     fn shaped(&self, shape: &'static Shape) -> Checked<Body> {
-        let problems = shape.output().problems(&self.text, Strictness::Live);
+        self.part(&self.text, shape)
+    }
+
+    /// Some of the response's text, such as an event of a stream, if it has this shape.
+    pub fn part(&self, text: &str, shape: &'static Shape) -> Checked<Body> {
+        let problems = shape.output().problems(text, Strictness::Live);
         self.require(problems.is_empty(), || summary(&problems))?;
-        let mut value = serde_json::from_str(&self.text).map_err(|error| self.failure(error))?;
+        let mut value = serde_json::from_str(text).map_err(|error| self.failure(error))?;
         // Cases compare one response with another, and a server's own fields may differ.
         shape.prune(&mut value);
         Ok(Body { request: self.request.clone(), value })
@@ -111,6 +116,11 @@ impl Reply {
 }
 
 impl Body {
+    /// The part of it that matters to a case.
+    pub fn map(self, part: impl FnOnce(&Value) -> Value) -> Self {
+        Self { value: part(&self.value), ..self }
+    }
+
     /// Requires everything in `want`. An object may hold more, a list may not, and `null` stands
     /// for a field that must be left out.
     pub fn has(&self, want: Value) -> Checked {

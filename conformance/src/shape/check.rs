@@ -60,6 +60,8 @@ impl Walk {
         let list = || serde_json::from_str::<Vec<&RawValue>>(json).map_err(|_| "a list");
         match kind {
             Kind::Any => Ok(()),
+            Kind::OrNull(_) if json == "null" => Ok(()),
+            Kind::OrNull(kind) => self.fit(path, kind, json),
             Kind::Bool => want(matches!(json, "true" | "false"), "true or false"),
             Kind::True => want(json == "true", "true"),
             Kind::Sequence if self.strictness == Strictness::Fixture => at_least(1, json),

@@ -82,6 +82,8 @@ pub(crate) enum Kind {
     Zoned,
     List(&'static Kind),
     Object(&'static Shape),
+    /// `null` stands for an empty one.
+    OrNull(&'static Kind),
 }
 
 /// A demand that spans fields. It is tried only on an object whose fields are all sound.
@@ -156,6 +158,7 @@ impl Kind {
     fn prune(&self, value: &mut Value) {
         match (self, value) {
             (Self::Object(shape), value) => shape.prune(value),
+            (Self::OrNull(kind), value) => kind.prune(value),
             (Self::List(kind), Value::Array(items)) => {
                 items.iter_mut().for_each(|it| kind.prune(it))
             }

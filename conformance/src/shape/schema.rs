@@ -57,6 +57,7 @@ impl Form {
         };
         match kind {
             Kind::Any => true.into(),
+            Kind::OrNull(kind) => json!({"anyOf": [{"type": "null"}, self.kind(kind)]}),
             Kind::Bool => json!({"type": "boolean"}),
             Kind::True => json!({"const": true}),
             Kind::Integer => json!({"type": "integer"}),

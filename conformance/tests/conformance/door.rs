@@ -4,15 +4,20 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::Request;
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE};
 use axum::http::{HeaderMap, Method};
 use axum::response::Response;
+use hivebus_client::{Client, Identity};
 use hivebus_conformance::{Credentials, Suite};
-use hivebus_protocol::{Digest, json};
+use hivebus_contracts::case::{Receipt, WorkOrderRef};
+use hivebus_contracts::role::LEDGER;
+use hivebus_protocol::{Digest, SecretKey, json};
 use hivebus_server::{Bus, Config};
-use hivebus_v0::{Auth, HttpDoor, Options};
+use hivebus_threads::{Event, Threads};
+use hivebus_v0::{Auth, HttpDoor, Options, ThreadRules};
+use http_body_util::BodyExt;
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
 use serde_json::{Value, json};
@@ -21,6 +26,8 @@ use tokio::net::TcpListener;
 
 pub const OPERATOR: &str = "operator-secret";
 pub const WORKER: &str = "worker-secret";
+
+const LAST_EVENT: &str = "event: task.result.final\n";
 
 pub struct Door {
     pub http: HttpDoor,
@@ -51,10 +58,10 @@ impl Door {
         let dir = tempfile::tempdir().unwrap();
         let mut config = Config::new(dir.path().join("bus.db"));
         tune(&mut config);
-        Self {
-            http: HttpDoor::new(Bus::open(config).unwrap(), auth, Options::default()),
-            _dir: dir,
-        }
+        config.judge = Some(Arc::new(ThreadRules::default()));
+        let bus = Bus::open(config).unwrap();
+        tokio::spawn(ledger(bus.clone()));
+        Self { http: HttpDoor::new(bus, auth, Options::default()), _dir: dir }
     }
 
     pub fn with_tokens() -> Self {
@@ -147,6 +154,24 @@ impl Answer {
     }
 }
 
+/// Answers each promotion with a work order, until the bus is gone.
+async fn ledger(bus: Bus) -> Result<(), hivebus_client::Error> {
+    let operator = Identity::open(&bus.layout().operator_key())?.unwrap();
+    let (operator, key) = (Client::connect(bus.clone(), operator).await?, SecretKey::generate());
+    operator.grant(key.public(), LEDGER, &[""; 0], &[""; 0]).await?;
+    let threads = Threads::new(Client::connect(bus, Identity::new("ledger", key)).await?);
+    let mut watch = threads.watch(0);
+    loop {
+        for record in watch.wait().await? {
+            let Event::Promotion(asked) = record.event else { continue };
+            let (project, title) = (asked.workledger_project, "A work order".into());
+            let work_order = WorkOrderRef { project, id: record.seq, title, url: String::new() };
+            let receipt = Receipt { promotion: record.seq, work_order };
+            threads.thread(record.thread).submit(&receipt).await?;
+        }
+    }
+}
+
 /// Handles the calls whose address holds `route`, and passes the rest on.
 pub fn around<F: Future<Output = Answer> + Send + 'static>(
     route: &'static str,
@@ -174,6 +199,14 @@ pub async fn serve(router: Router) -> String {
     url
 }
 
-async fn text(body: Body) -> String {
-    String::from_utf8(to_bytes(body, usize::MAX).await.unwrap().into()).unwrap()
+/// All of a body or, as the Go server has it, a stream of events up to a final result.
+async fn text(mut body: Body) -> String {
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        bytes.extend(frame.unwrap().into_data().unwrap_or_default());
+        if bytes.ends_with(b"\n\n") && String::from_utf8_lossy(&bytes).contains(LAST_EVENT) {
+            break;
+        }
+    }
+    String::from_utf8(bytes).unwrap()
 }

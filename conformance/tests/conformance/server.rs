@@ -58,7 +58,7 @@ async fn one_token_runs_what_it_can() {
     assert_case(&report, "send.bodies_are_unchanged", Skipped, "needs an operator token");
 
     let report = suite.credentials(tokens(Some(OPERATOR), None)).only("auth.").run().await.unwrap();
-    assert_eq!((report.passed, report.skipped), (5, 3), "{report}");
+    assert_eq!((report.passed, report.skipped), (5, 4), "{report}");
     assert_case(&report, "auth.workers_can_receive_mail", Skipped, "needs a worker token");
 }
 
@@ -72,8 +72,17 @@ async fn a_run_is_bounded_and_keeps_to_its_own_ids() {
     });
     assert!(door.behind(noting).await.run().await.unwrap().is_success());
     let requests = requests.lock().unwrap();
-    assert!((500..800).contains(&requests.len()), "{}", requests.len());
-    for field in ["session_id", "participant_id", "target_participant_id", "handle", "channel_id"] {
+    assert!((800..1100).contains(&requests.len()), "{}", requests.len());
+    for field in [
+        "session_id",
+        "participant_id",
+        "target_participant_id",
+        "handle",
+        "channel_id",
+        "worker_id",
+        "thread_id",
+        "workledger_project",
+    ] {
         for id in requests.iter().filter_map(|request| request[field].as_str()).map(str::trim) {
             assert!(id.is_empty() || id.starts_with("conformance-"), "{field} is {id}");
         }
@@ -95,6 +104,7 @@ async fn like_go(mut call: Call, seen: Arc<Mutex<HashSet<String>>>) -> Answer {
     let answer = call.forward().await;
     let error = answer.json()["error"].as_str().unwrap_or_default().to_owned();
     let is_repeat = || !seen.lock().unwrap().insert(format!("{uri} {}", request["message_id"]));
+    let is_mail = uri.contains("/agents/") || uri.contains("/channels");
     let mistakes =
         ["RFC3339", "answer_public_key", "empty", "replaces_", "restricted channel", "before"];
     match answer.status {
@@ -104,7 +114,15 @@ async fn like_go(mut call: Call, seen: Arc<Mutex<HashSet<String>>>) -> Answer {
         200 if uri.ends_with("/deliver") && is_repeat() => {
             Answer::error(409, "agent message is already finalized")
         }
-        400 if mistakes.iter().any(|words| error.contains(words)) => Answer::error(500, &error),
+        400 if is_mail && mistakes.iter().any(|words| error.contains(words)) => {
+            Answer::error(500, &error)
+        }
+        202 if uri.ends_with("/messages") && is_repeat() => Answer::error(409, "duplicate message"),
+        400 if uri.ends_with("/threads") && error.contains("updated_at") => {
+            Answer::error(500, &error)
+        }
+        // Editing would respell this payload.
+        _ if answer.body.contains("zeta") => answer,
         _ => answer.edited(add_fields),
     }
 }
@@ -112,7 +130,9 @@ async fn like_go(mut call: Call, seen: Arc<Mutex<HashSet<String>>>) -> Answer {
 fn add_fields(value: &mut Value) {
     match value {
         Value::Object(fields) => {
-            fields.values_mut().for_each(add_fields);
+            let own =
+                fields.iter_mut().filter(|(name, _)| !["payload", "service"].contains(&&name[..]));
+            own.for_each(|(_, value)| add_fields(value));
             fields.insert("served_at".into(), json!(SystemTime::now()));
         }
         Value::Array(items) => items.iter_mut().for_each(add_fields),

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::server::probe::Probe;
 use crate::server::reply::Reply;
+use crate::server::routes::threads::{ALL, POLL};
 use crate::server::routes::{Access, GUARDED, HEARTBEAT, INBOX, REGISTER, ROSTER, Route, SEND};
 use crate::server::steps::Changed;
 use crate::server::{Checked, Stop};
@@ -19,6 +20,7 @@ cases![
     an_unknown_token_gets_401,
     a_self_signed_api_key_gets_401,
     workers_get_403_on_operator_routes,
+    thread_routes_need_their_role,
     workers_can_receive_mail,
     operators_can_use_worker_routes,
     another_tokens_session_changes_fully_or_not_at_all,
@@ -79,6 +81,17 @@ async fn workers_get_403_on_operator_routes(probe: Probe) -> Checked {
     worker.join("ann").await?;
     worker.post(&SEND, &probe.message("note", "ann")).await?.refused(403, WRONG_ROLE)?;
     worker.holds("ann", &[]).await
+}
+
+async fn thread_routes_need_their_role(probe: Probe) -> Checked {
+    let worker = probe.as_worker()?;
+    for route in ALL {
+        knock(&probe.presenting(None), route).await?.refused(401, NO_HEADER)?;
+        if route.access == Access::Operator {
+            knock(&worker, route).await?.refused(403, "")?;
+        }
+    }
+    worker.post(&POLL, &json!({"worker_id": probe.id("ann")})).await?.accepted().map(drop)
 }
 
 async fn workers_can_receive_mail(probe: Probe) -> Checked {

@@ -24,22 +24,29 @@ macro_rules! groups {
     };
 }
 
+mod artifacts;
 mod auth;
 mod channels;
 mod deliver;
+mod dispatch;
 mod exchange;
 mod expiry;
 mod handles;
 mod http;
 mod inbox;
+mod leases;
+mod promotion;
 mod roster;
 mod send;
 mod sessions;
+mod threads;
+mod watch;
 
 /// Every case with its full name. The plainest behaviour comes first, since the rest builds on it.
 pub(super) fn all() -> impl Iterator<Item = (String, Case)> {
     let groups = groups![
-        http, auth, sessions, send, inbox, deliver, expiry, handles, channels, roster, exchange
+        http, auth, sessions, send, inbox, deliver, expiry, handles, channels, roster, exchange,
+        threads, artifacts, leases, dispatch, watch, promotion
     ];
     groups.into_iter().flat_map(|(group, cases)| {
         cases.iter().map(move |&(name, case)| (format!("{group}.{name}"), case))

@@ -3,6 +3,7 @@
 mod access;
 mod layers;
 mod mail;
+mod threads;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +17,7 @@ use crate::support::assert_case;
 /// The case that must fail, the words that it must fail with, and what is wrong with the server.
 type Fault = (&'static str, &'static str, Layer);
 
-const GROUPS: [fn() -> Vec<Fault>; 11] = [
+const GROUPS: [fn() -> Vec<Fault>; 16] = [
     access::http,
     access::auth,
     access::sessions,
@@ -28,6 +29,11 @@ const GROUPS: [fn() -> Vec<Fault>; 11] = [
     mail::handles,
     mail::channels,
     mail::exchange,
+    threads::threads,
+    threads::artifacts_and_dispatch,
+    threads::leases,
+    threads::watch,
+    threads::promotion,
 ];
 
 #[tokio::test]
