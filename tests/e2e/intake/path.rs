@@ -94,7 +94,8 @@ fn a_watch_resumes_after_an_event_and_shows_others_words_as_text() {
         lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     };
     let all = events("");
-    assert_eq!(events(&format!("--last-event-id {}", all[1]["seq"])), all[2..]);
+    assert_eq!(all[0]["event_kind"], "thread.created");
+    assert_eq!(events(&format!("--last-event-id {}", all[1]["sequence"])), all[2..]);
     for shown in [text(&world, "watch export --no-follow"), text(&world, "thread show export")] {
         assert!(shown.contains("Why") && !shown.contains('\u{1b}'), "{shown}");
         assert!(!shown.contains("\nNext: run"), "{shown}");

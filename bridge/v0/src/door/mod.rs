@@ -29,6 +29,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use self::channels::put as put_channel;
 pub use self::listen::{Listener, ServeError, Serving};
 pub(crate) use self::sessions::put as put_session;
+pub use self::threads::watch_event;
 use crate::{Auth, ThreadRules};
 
 /// v0's routes on one bus, and the upgrade to its stream. Clones are handles to the same door.

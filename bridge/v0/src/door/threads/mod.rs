@@ -16,6 +16,7 @@ use axum::http::StatusCode;
 use hivebus_contracts::case::Actor;
 use hivebus_rules::{Desk, Outcome};
 
+pub use self::watch::watch_event;
 use super::call::Call;
 use super::problem::Problem;
 use super::routes::{Route, Table};

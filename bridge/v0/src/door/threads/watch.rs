@@ -118,8 +118,17 @@ async fn next(call: &Call, after: u64, answered: Option<String>) -> Result<Next,
     .await
 }
 
-/// A request that only leads to a lease's receipt is shown by that.
-fn show(Record { seq, at, thread, by, event }: &Record) -> Option<String> {
+fn show(record: &Record) -> Option<String> {
+    let (name, data) = watch_event(record)?;
+    Some(format!("id: {}\nevent: {name}\ndata: {}\n\n", record.seq, json::compact(&data)))
+}
+
+/// The name and the data of a record's event on the watch route.
+///
+/// A request that only leads to a lease's receipt has none, and is shown by that.
+pub fn watch_event(
+    Record { seq, at, thread, by, event }: &Record,
+) -> Option<(&str, impl Serialize)> {
     let (event_kind, key, content, event_at) = match event {
         Event::Opened(own) => {
             ("thread.created", "thread", Json::of(&own.thread), own.thread.created_at)
@@ -150,5 +159,5 @@ fn show(Record { seq, at, thread, by, event }: &Record) -> Option<String> {
         content: [(key, content)].into(),
         by,
     };
-    Some(format!("id: {seq}\nevent: {name}\ndata: {}\n\n", json::compact(&shown)))
+    Some((name, shown))
 }

@@ -9,10 +9,6 @@ use crate::output::{one_line, quoted};
 /// A payload is cut here. JSON output has all of it.
 const SHOWN_CHARS: usize = 2000;
 
-pub(super) fn wire(record: &Record) -> &Record {
-    record
-}
-
 /// A line on who did what, and below it any words of theirs.
 pub(super) fn text(Record { seq, at, by, event, .. }: &Record) -> String {
     let none = String::new;

@@ -65,7 +65,8 @@ impl Watch {
                 |it: &Record| matches!(&it.event, Event::Moved(to) if is_closed(to.status));
             follows &= !records.iter().any(closes);
             for record in &records {
-                out.stream(&[events::wire(record)], |_| events::text(record))?;
+                let data = hivebus_v0::watch_event(record).map(|(_, data)| data);
+                out.stream(data.as_slice(), |_| events::text(record))?;
             }
         }
     }
