@@ -58,6 +58,8 @@ fn a_go_database_in_the_working_folder_is_taken_over() {
     let inbox = call(&url, "/v0/agents/sessions/a1/inbox", "", "").1;
     assert_eq!(inbox["messages"][0]["message"]["body"], "from before");
     assert!(world.path("site/.hivebus/events.db.v0-backup").exists());
+    world.git("site", "init -q");
+    assert_eq!(world.git("site", "status --porcelain"), "", "the keys must not be committed");
 }
 
 #[test]

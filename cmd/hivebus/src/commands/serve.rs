@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 
 use anyhow::Context;
 use clap::Args;
+use hivebus_client::files;
 use hivebus_server::{Bus, Config, Error, Layout};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
@@ -73,6 +74,7 @@ impl Serve {
         let door = self.http.prepare(&layout).await?;
         let ledger = self.ledger.choose()?;
         self.http.place_artifacts(&layout)?;
+        keep_out_of_git(&layout);
         http::take_over(&layout, &self.http).await?;
         let mut config = Config::new(layout.database());
         config.on_demand = self.on_demand;
@@ -122,6 +124,14 @@ impl Serve {
             "the bus failed; its database is intact, so start it again"
         );
         Ok(Exit::Success)
+    }
+}
+
+/// A `.hivebus` folder gets secret keys, and may lie in a project or among versioned dotfiles.
+fn keep_out_of_git(layout: &Layout) {
+    let dir = files::parent(layout.database());
+    if dir.ends_with(".hivebus") && files::make_private_dir(dir).is_ok() {
+        _ = File::create_new(dir.join(".gitignore")).and_then(|mut file| file.write_all(b"*\n"));
     }
 }
 
