@@ -23,6 +23,8 @@ mod setup;
 mod version;
 mod who;
 
+use std::pin::Pin;
+
 use clap::Subcommand;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
@@ -146,55 +148,64 @@ impl Command {
         }
     }
 
-    pub(crate) async fn run(self, out: Output) -> Outcome {
+    pub(crate) fn run(self, out: Output) -> Running {
         match self {
-            Self::Ask(command) => command.run(out).await,
-            Self::Answer(command) => command.run(out).await,
-            Self::Who(command) => command.run(out).await,
-            Self::Say(command) => command.run(out).await,
-            Self::Inbox(command) => command.run(out).await,
-            Self::Listen(command) => command.run(out).await,
-            Self::Status(command) => command.run(out).await,
-            Self::Room(command) => command.run(out).await,
-            Self::Publish(command) => command.run(out).await,
-            Self::Ledger(command) => command.run(out).await,
-            Self::Log(command) => command.run(out).await,
-            Self::Audit(command) => command.run(out).await,
-            Self::Key(command) => command.run(out).await,
-            Self::Pin(command) => command.run(out),
-            Self::Grant(command) => command.run(out).await,
-            Self::Revoke(command) => command.run(out).await,
-            Self::Order(command) => command.run(out).await,
-            Self::Retention(command) => command.run(out).await,
-            Self::Operator(command) => command.run(out),
-            Self::Init(command) => command.run(out).await,
-            Self::Doctor(command) => command.run(out).await,
-            Self::Mcp(command) => command.run(out).await,
-            Self::Hook(command) => command.run(),
-            Self::Dispatch(command) => command.run(out).await,
-            Self::Remote(command) => command.run(out).await,
-            Self::Invite(command) => command.run(out).await,
-            Self::Join(command) => command.run(out).await,
-            Self::Report(command) => command.run(out).await,
-            Self::Thread(command) => command.run(out).await,
-            Self::Clarify(command) => command.run(out).await,
-            Self::Diagnose(command) => command.run(out).await,
-            Self::Verify(command) => command.run(out).await,
-            Self::Promote(command) => command.run(out).await,
-            Self::Recover(command) => command.run(out).await,
-            Self::Watch(command) => command.run(out).await,
-            Self::Spec => intake::spec(),
-            Self::SampleCase => intake::sample_case(),
-            Self::Serve(command) => command.run().await,
-            Self::Stop(command) => command.run(out).await,
-            Self::Token(command) => command.run(out),
-            Self::Conformance(command) => command.run(out).await,
-            Self::Backup(command) => command.run(out).await,
-            Self::Restore(command) => command.run(out),
-            Self::Demo => demo::run().await,
-            Self::Version(command) => command.run(out),
+            Self::Ask(command) => boxed(move || command.run(out)),
+            Self::Answer(command) => boxed(move || command.run(out)),
+            Self::Who(command) => boxed(move || command.run(out)),
+            Self::Say(command) => boxed(move || command.run(out)),
+            Self::Inbox(command) => boxed(move || command.run(out)),
+            Self::Listen(command) => boxed(move || command.run(out)),
+            Self::Status(command) => boxed(move || command.run(out)),
+            Self::Room(command) => boxed(move || command.run(out)),
+            Self::Publish(command) => boxed(move || command.run(out)),
+            Self::Ledger(command) => boxed(move || command.run(out)),
+            Self::Log(command) => boxed(move || command.run(out)),
+            Self::Audit(command) => boxed(move || command.run(out)),
+            Self::Key(command) => boxed(move || command.run(out)),
+            Self::Pin(command) => boxed(async move || command.run(out)),
+            Self::Grant(command) => boxed(move || command.run(out)),
+            Self::Revoke(command) => boxed(move || command.run(out)),
+            Self::Order(command) => boxed(move || command.run(out)),
+            Self::Retention(command) => boxed(move || command.run(out)),
+            Self::Operator(command) => boxed(async move || command.run(out)),
+            Self::Init(command) => boxed(move || command.run(out)),
+            Self::Doctor(command) => boxed(move || command.run(out)),
+            Self::Mcp(command) => boxed(move || command.run(out)),
+            Self::Hook(command) => boxed(async move || command.run()),
+            Self::Dispatch(command) => boxed(move || command.run(out)),
+            Self::Remote(command) => boxed(move || command.run(out)),
+            Self::Invite(command) => boxed(move || command.run(out)),
+            Self::Join(command) => boxed(move || command.run(out)),
+            Self::Report(command) => boxed(move || command.run(out)),
+            Self::Thread(command) => boxed(move || command.run(out)),
+            Self::Clarify(command) => boxed(move || command.run(out)),
+            Self::Diagnose(command) => boxed(move || command.run(out)),
+            Self::Verify(command) => boxed(move || command.run(out)),
+            Self::Promote(command) => boxed(move || command.run(out)),
+            Self::Recover(command) => boxed(move || command.run(out)),
+            Self::Watch(command) => boxed(move || command.run(out)),
+            Self::Spec => boxed(async move || intake::spec()),
+            Self::SampleCase => boxed(async move || intake::sample_case()),
+            Self::Serve(command) => boxed(move || command.run()),
+            Self::Stop(command) => boxed(move || command.run(out)),
+            Self::Token(command) => boxed(async move || command.run(out)),
+            Self::Conformance(command) => boxed(move || command.run(out)),
+            Self::Backup(command) => boxed(move || command.run(out)),
+            Self::Restore(command) => boxed(async move || command.run(out)),
+            Self::Demo => boxed(demo::run),
+            Self::Version(command) => boxed(async move || command.run(out)),
         }
     }
+}
+
+/// A command under way.
+type Running = Pin<Box<dyn Future<Output = Outcome>>>;
+
+/// Out of line, or every command would start by touching as much stack as the largest needs.
+#[inline(never)]
+fn boxed(run: impl AsyncFnOnce() -> Outcome + 'static) -> Running {
+    Box::pin(async { run().await })
 }
 
 /// Catches SIGINT and SIGTERM from now on. The future ends at the first.
