@@ -187,6 +187,7 @@ fn an_abandoned_task_stops_once_it_hears_of_it() {
     let (running, task, child) = begin_stubborn(&site);
     site.ok(&format!("dispatch cancel --abandon {task}"));
     running.finish().fails("closed before it gave a result");
+    assert!(site.logged("task.cancel").is_empty());
     await_death(&child);
     site.await_tidy();
 }

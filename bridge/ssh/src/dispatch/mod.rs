@@ -142,6 +142,10 @@ impl Dispatcher {
     /// Closes the task without its host, which shuts its key out.
     pub async fn abandon(&self, record: &Record) -> Result<(), Error> {
         self.check_bus(record)?;
+        // Only an open thread can be closed, and another process may be about to open this one.
+        if let Ok(Record { key: Some(key), end: None, .. }) = self.records.refresh(record) {
+            self.admit(record, key).await?;
+        }
         self.conclude(record, &Err(Error::Closed)).await.map(drop)
     }
 

@@ -101,9 +101,11 @@ impl Manage {
         );
         match self {
             Self::Cancel { abandon, .. } => {
-                dispatcher.cancel(&record).await?;
-                if !abandon && records.find(id).is_ok() {
-                    return follow::all(dispatcher, vec![record], Purpose::Cancel, out).await;
+                if !abandon {
+                    dispatcher.cancel(&record).await?;
+                    if records.find(id).is_ok() {
+                        return follow::all(dispatcher, vec![record], Purpose::Cancel, out).await;
+                    }
                 }
                 dispatcher.abandon(&record).await?;
                 out.show(&json!({ "task": id, "event": "abandoned" }), || {
