@@ -51,30 +51,47 @@ impl Artifacts {
             .map_err(failed)
     }
 
-    /// Checks an upload against what its sender signed, and makes it durable.
+    /// Checks an upload against what its sender signed, and syncs it. It then waits to be
+    /// [kept](Self::keep).
     ///
     /// Knowing a digest is not enough to claim its bytes. The mark that an upload leaves lets its
     /// sender, and nobody else, repeat this.
     pub(crate) fn seal(&self, sender: &str, id: &str, artifact: &Artifact) -> Result<(), Refusal> {
-        let (upload, sealed) = (self.incoming(sender, id), self.path(artifact.sha256));
-        let mark = upload.with_extension(artifact.sha256.to_string());
-        if mark.exists() && sealed.metadata().is_ok_and(|file| file.len() == artifact.size_bytes) {
+        if self.is_sealed(sender, id, artifact) {
             return Ok(());
         }
-        let missing =
-            |_| Code::NotFound.because(format!("nothing was uploaded under the id {id:?}"));
-        let file = File::open(&upload).map_err(missing)?;
+        let upload = self.incoming(sender, id);
+        let file = File::open(&upload).map_err(|_| not_uploaded(id))?;
         if !holds(&file, artifact).map_err(failed)? {
             _ = fs::remove_file(upload);
             return Err(Code::Invalid.because("the upload is not what was signed; upload it again"));
         }
-        let store = || {
-            file.sync_all()?;
-            create_private(&mark)?;
-            fs::rename(&upload, &sealed)?;
-            [&sealed, &self.dir].into_iter().try_for_each(|path| files::sync_parent(path))
-        };
-        store().map_err(failed)
+        let (sealed, _) = self.sealed(sender, id, artifact);
+        file.sync_all().and_then(|()| fs::rename(upload, sealed)).map_err(failed)
+    }
+
+    /// Whether the upload waits to be kept, or has been.
+    pub(crate) fn is_sealed(&self, sender: &str, id: &str, artifact: &Artifact) -> bool {
+        let whole = |path: &Path| path.metadata().is_ok_and(|f| f.len() == artifact.size_bytes);
+        let (sealed, mark) = self.sealed(sender, id, artifact);
+        whole(&sealed) || (mark.exists() && whole(&self.path(artifact.sha256)))
+    }
+
+    /// Makes a sealed upload an artifact, durably. Do so before its entry is committed.
+    pub(crate) fn keep(&self, sender: &str, id: &str, artifact: &Artifact) -> io::Result<()> {
+        let ((sealed, mark), kept) =
+            (self.sealed(sender, id, artifact), self.path(artifact.sha256));
+        if !sealed.exists() {
+            return Ok(());
+        }
+        create_private(&mark)?;
+        fs::rename(sealed, &kept)?;
+        [&kept, &self.dir].into_iter().try_for_each(|path| files::sync_parent(path))
+    }
+
+    /// Removes a sealed upload. If that fails, the [sweep](Self::sweep) has it later.
+    pub(crate) fn discard(&self, sender: &str, id: &str, artifact: &Artifact) {
+        _ = fs::remove_file(self.sealed(sender, id, artifact).0);
     }
 
     /// The bytes from `offset` on, as many as one frame takes. None means the end.
@@ -108,6 +125,20 @@ impl Artifacts {
         self.dir.join(digest.to_string())
     }
 
+    /// Where a checked upload waits, and the mark that it leaves once it is kept.
+    fn sealed(
+        &self,
+        sender: &str,
+        id: &str,
+        Artifact { sha256, .. }: &Artifact,
+    ) -> (PathBuf, PathBuf) {
+        let upload = self.incoming(sender, id);
+        (
+            upload.with_extension(format!("{sha256}.sealed")),
+            upload.with_extension(sha256.to_string()),
+        )
+    }
+
     fn incoming(&self, sender: &str, id: &str) -> PathBuf {
         self.dir.join("incoming").join(Digest::of(format!("{sender} {id}").as_bytes()).to_string())
     }
@@ -130,6 +161,10 @@ pub(crate) fn check_disk(path: &Path, reserve: u64) -> Result<(), Refusal> {
             free >> 20
         )
     })
+}
+
+pub(crate) fn not_uploaded(id: &str) -> Refusal {
+    Code::NotFound.because(format!("nothing was uploaded under the id {id:?}"))
 }
 
 pub(crate) fn failed(error: io::Error) -> Refusal {

@@ -132,7 +132,7 @@ impl Upload {
         Ok((self.hasher.clone().finish(), self.size))
     }
 
-    /// Makes bytes that were [synced](Self::sync) an artifact. Do so before storing its entry.
+    /// Makes bytes that were [synced](Self::sync) an artifact. Do so before its entry is committed.
     pub fn keep(self) -> Result<(), Refusal> {
         let path = self.artifacts.path(self.hasher.finish());
         self.file.persist(&path).map_err(|error| failed(error.error))?;

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use hivebus_protocol::frame::{Reply, Request, Terms};
 use hivebus_protocol::mail::Lane;
+use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{Refusal, Verified};
 use tokio::sync::oneshot;
 
@@ -149,6 +150,9 @@ impl Core {
         peer.parked.remove(&call.replier.id);
         let (name, machine) = (peer.name.clone(), peer.machine.clone());
         let step = match &mut call.op {
+            Op::Send(envelope, terms) if Artifact::TYPES.contains(&envelope.kind.as_str()) => {
+                self.send_upload(envelope, terms, machine).map(Reply::Receipt).map(Step::Done)
+            }
             Op::Send(envelope, terms) => {
                 self.send(envelope, terms, machine).map(Reply::Receipt).map(Step::Done)
             }

@@ -6,13 +6,42 @@ use hivebus_protocol::frame::{Receipt, Recipient, State, Terms};
 use hivebus_protocol::mail::{self, Lane, Read};
 use hivebus_protocol::name::{self, BUS, OPERATOR};
 use hivebus_protocol::registry::Fact;
+use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
     Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, ask, limits, type_matches,
 };
 
 use super::{Core, Failure, Topic};
+use crate::artifacts::{Artifacts, not_uploaded};
 
 impl Core {
+    /// Sends an envelope that records an upload, whose bytes are kept only if it is accepted.
+    pub(super) fn send_upload(
+        &mut self,
+        envelope: &Verified,
+        terms: &Terms,
+        machine: Option<String>,
+    ) -> Result<Receipt, Failure> {
+        let (artifacts, artifact) = (Artifacts::of(&self.config), Artifact::of(envelope)?);
+        let (sender, id) = (&envelope.from, &envelope.message_id);
+        if !artifacts.is_sealed(sender, id, &artifact) {
+            return Err(not_uploaded(id).into());
+        }
+        let sent = self.send(envelope, terms, machine);
+        match &sent {
+            Ok(_) => artifacts
+                .keep(sender, id, &artifact)
+                .map_err(|error| Failure::Storage(format!("cannot keep an artifact: {error}")))?,
+            // After any other refusal the same envelope may yet be taken.
+            Err(Failure::Refused(Refusal {
+                code: Code::Invalid | Code::Forbidden | Code::NotFound | Code::Conflict,
+                ..
+            })) => artifacts.discard(sender, id, &artifact),
+            Err(_) => {}
+        }
+        sent
+    }
+
     pub(super) fn send(
         &mut self,
         envelope: &Verified,

@@ -11,6 +11,7 @@ use base64::engine::general_purpose::STANDARD;
 use hivebus_contracts::case::{Artifact, Attached};
 use hivebus_protocol::{Code, Digest, Refusal, json, limits};
 use hivebus_rules::Manifest;
+use hivebus_server::gateway::Failure;
 use hivebus_server::judge::{self, Upload};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,12 +86,10 @@ pub(super) async fn upload(call: Call, body: Body) -> Result<Response, Problem> 
     };
     let (rules, by) = (call.door.0.options.threads, call.actor(NAMELESS));
     let (thread, attached) = (call.id.clone(), Attached(artifact.clone()));
-    // The bytes get their name only once the rules have accepted them.
+    // The bytes get their name only once their entry is accepted. If that fails, it is undone.
     call.transact(move |bus, _| {
-        rules.enact(bus, NAMELESS, |desk| {
-            desk.submit(&by, &thread, attached)?;
-            Ok(upload.keep()?)
-        })
+        rules.enact(bus, NAMELESS, |desk| desk.submit(&by, &thread, attached))?;
+        upload.keep().map_err(|refusal| Failure::Storage(refusal.message))
     })
     .await?;
     let manifest = Manifest::from(&artifact);
