@@ -56,7 +56,7 @@ pub struct Audit {
 pub struct Report {
     /// How many entries there are.
     pub entries: u64,
-    /// How many of them came from keyless callers, with no signature to check.
+    /// How many of them came from keyless callers, with no signature to check or only the bus's.
     pub unsigned: u64,
     /// How many bodies were pruned, so that their signatures can no longer be checked.
     pub pruned: u64,
@@ -183,6 +183,7 @@ impl Audit {
             Some(_) if entry.origin.is_keyless() => {}
             Some(envelope) => {
                 self.registry.advance(envelope, entry.seq).map_err(|refusal| refusal.message)?;
+                self.report.unsigned += u64::from(work::is_vouched(envelope));
                 self.note(entry, envelope)?;
             }
         }

@@ -14,6 +14,23 @@ pub const OUTPUT: &str = "task.output";
 /// The bus stores one only if the judge that its embedder installed accepts it.
 pub const JUDGED: &str = "case.*";
 
+/// Whether the bus signed this [`JUDGED`] envelope on behalf of a caller without a key.
+///
+/// Its payload then says in `by.proof` what that caller showed. For the bus's own doing, that is `bus`.
+pub fn is_vouched(envelope: &Envelope) -> bool {
+    #[derive(Deserialize)]
+    struct Vouched {
+        by: By,
+    }
+    #[derive(Deserialize)]
+    struct By {
+        proof: serde_json::Value,
+    }
+    envelope.from == crate::name::BUS
+        && crate::type_matches(JUDGED, &envelope.kind)
+        && envelope.payload.parse().is_ok_and(|Vouched { by }| by.proof != "bus")
+}
+
 /// The one of those that records uploaded bytes. Its payload has the keys of an [`Artifact`].
 pub const JUDGED_ARTIFACT: &str = "case.artifact";
 
