@@ -463,6 +463,9 @@ pub struct Agent {
     /// Whether its key is revoked.
     #[serde(skip_serializing_if = "is_default")]
     pub revoked: bool,
+    /// Whether it is the guest of a task.
+    #[serde(skip_serializing_if = "is_default")]
+    pub guest: bool,
     /// Whether it was the guest of a task that is over.
     #[serde(skip_serializing_if = "is_default")]
     pub finished: bool,

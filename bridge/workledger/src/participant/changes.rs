@@ -94,6 +94,8 @@ async fn look(books: &Books, Asked { query, envelope }: &Asked) -> Result<Reply>
         !asker.keyless && asker.key == Some(envelope.signer()),
         || "the ledger answers only a name that has its own key",
     )?;
+    // Work orders repeat what is in threads, which are closed to it too.
+    Cause::Refused.unless(!asker.guest, || "the ledger is closed to a task's guest")?;
     let unknown =
         |error| Cause::Invalid.because(format!("the ledger knows no such lookup: {error}"));
     let lookup = serde_json::from_str(&query.question).map_err(unknown)?;

@@ -288,6 +288,7 @@ impl Core {
             key: Some(key),
             online: self.roster.by_name.contains_key(name),
             keyless: false,
+            guest: self.registry.task_of(name).is_some(),
             finished: self.registry.task_of(name).is_some_and(|task| task.closed),
             enrolled: self.registry.machine_of(name) == Some(name),
             machine: self.roster.of(name).find_map(|peer| peer.machine.clone()).or_else(|| {
