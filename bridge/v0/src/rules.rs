@@ -1,7 +1,7 @@
 //! Runs the rules of threads inside the bus's transactions, for keyed clients and for the door.
 
 use hivebus_contracts::case::Actor;
-use hivebus_protocol::{Code, Json, Verified, work};
+use hivebus_protocol::{Code, Json, Registry, Verified, work};
 use hivebus_rules::{Changes, Desk, Fault, Outcome, Query, Record, Store};
 use hivebus_server::gateway::{Failure, Transaction};
 use hivebus_server::judge::{Judge, Ruling, Verdict};
@@ -86,6 +86,10 @@ impl Store for Rows<'_, '_> {
 
     fn lease(&self, resource: &str) -> Outcome<Option<work::Lease>> {
         self.0.lease(resource).map_err(fault)
+    }
+
+    fn registry(&self) -> &Registry {
+        self.0.registry()
     }
 }
 

@@ -1,14 +1,11 @@
 //! What a ledger is never sent, whichever it is.
 
 use hivebus_contracts::ledger::{
-    BLOB_BYTES, Cause, Change, Content, Edit, NewWorkOrder, RECORD_BYTES, Record,
+    BLOB_BYTES, Cause, Change, Content, Edit, NewWorkOrder, RECORD_BYTES, Record, check_name,
 };
 use hivebus_protocol::json;
 
 use crate::Result;
-
-/// Bytes in a project's name or a blob's key. They are indexed, and go into URLs.
-const NAME_BYTES: usize = 256;
 
 /// Bytes in a fact's text or source. A worker is given many facts, in a bounded prompt.
 const FACT_BYTES: usize = 2048;
@@ -29,17 +26,19 @@ pub(crate) fn change(change: &Change) -> Result<()> {
         Change::Claim(_, minutes) => Cause::Invalid
             .unless((1..=CLAIM_MINUTES).contains(minutes), || "a claim lasts from 1m to 7d"),
         Change::Blob { project, key, content } => {
-            name("a project", project).and(blob(key, content))
+            check_name("a project", project).and(blob(key, content))
         }
-        Change::Project(project, _) => name("a project", project),
-        Change::Fact(new) => name("a project", &new.project).and(fact(&new.text, &new.source)),
+        Change::Project(project, _) => check_name("a project", project),
+        Change::Fact(new) => {
+            check_name("a project", &new.project).and(fact(&new.text, &new.source))
+        }
         Change::Import(records) => records.iter().try_for_each(record),
         Change::Release(_) | Change::Retract { .. } => Ok(()),
     }
 }
 
 pub(crate) fn new_work_order(new: &NewWorkOrder) -> Result<()> {
-    name("a project", &new.project)?;
+    check_name("a project", &new.project)?;
     present("a title", &new.title)?;
     priority(&new.priority)
 }
@@ -52,7 +51,7 @@ pub(crate) fn record(record: &Record) -> Result<()> {
         })
     };
     let checks = || {
-        name("a project", record.project())?;
+        check_name("a project", record.project())?;
         number("rev", record.rev())?;
         size(record)?;
         match record {
@@ -67,7 +66,9 @@ pub(crate) fn record(record: &Record) -> Result<()> {
                 .and(number("work_order", note.work_order))
                 .and(present("a note", &note.content)),
             Record::Blob(stored) => blob(&stored.key, &stored.content),
-            Record::Fact(known) => name("an id", &known.id).and(fact(&known.text, &known.source)),
+            Record::Fact(known) => {
+                check_name("an id", &known.id).and(fact(&known.text, &known.source))
+            }
         }
     };
     checks().map_err(|failure| failure.cause.because(format!("{record}: {failure}")))
@@ -80,22 +81,8 @@ pub(crate) fn size(value: &impl serde::Serialize) -> Result<()> {
     })
 }
 
-/// A name is one line, and no part of it is something that a URL's path would drop.
-pub(crate) fn name(what: &str, name: &str) -> Result<()> {
-    let sound = name.len() <= NAME_BYTES
-        && name.trim() == name
-        && !name.contains(char::is_control)
-        && name.split('/').all(|part| !["", ".", ".."].contains(&part));
-    Cause::Invalid.unless(sound, || {
-        format!(
-            "{what} must be one line of 1 to {NAME_BYTES} bytes, with no space at either end and \
-             no empty, . or .. part between slashes"
-        )
-    })
-}
-
 fn blob(key: &str, content: &Content) -> Result<()> {
-    name("a blob's key", key)?;
+    check_name("a blob's key", key)?;
     Cause::Invalid.unless(content.bytes()?.len() <= BLOB_BYTES, || {
         format!("a blob holds at most {BLOB_BYTES} bytes; split it over several keys")
     })

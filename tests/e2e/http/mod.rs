@@ -18,7 +18,8 @@ pub fn serve(world: &World, flags: &str) -> (Running, String) {
     listening(world.spawn(&format!("serve --listen 127.0.0.1:0 {flags}")))
 }
 
-fn listening(bus: Running) -> (Running, String) {
+/// Waits until a bus listens, and returns it with its URL.
+pub fn listening(bus: Running) -> (Running, String) {
     let url = bus.line().trim_end().replace("hivebus listening on ", "http://");
     (bus, url)
 }

@@ -3,8 +3,10 @@
 mod case;
 mod commands;
 mod crashes;
+mod gate;
 mod keeper;
 mod outside;
+mod over_http;
 mod promoting;
 mod stand_in;
 mod transfer;

@@ -8,7 +8,7 @@
 //!
 //! It **reads** [`Opened`], [`Moved`], [`Declared`], [`Attached`], [`Posted`] (for clarifications),
 //! [`Proposal`], [`Verification`], [`Promotion`], [`Receipt`] and [`Failure`], and the grants that
-//! tell who was a verifier. `hivebus_rules::Docket::track` subscribes to all that, runs the gate
+//! tell who was a verifier. `hivebus_rules::Docket` takes those records, runs the gate
 //! again at each [`Promotion`], and hands over the drafted work order.
 //!
 //! It **sends** one [`Receipt`] or one [`Failure`] for each promotion, in the case's thread, which

@@ -1,7 +1,7 @@
 //! The work ledger, as others see it on the bus.
 //!
-//! Anyone with a name may put a [`Lookup`] to it, as a question. A [`Change`] is an event, so it
-//! takes a grant. Either way the [`Reply`] holds [`Record`]s, and [`Desk`] does the asking.
+//! Any name but a task's guest may put a [`Lookup`] to it, as a question. A [`Change`] is an event,
+//! so it takes a grant. Either way the [`Reply`] holds [`Record`]s, and [`Desk`] does the asking.
 
 mod desk;
 mod record;
@@ -26,6 +26,23 @@ pub const RECORD_BYTES: usize = 512 << 10;
 
 /// Bytes in a blob. In base64 it still fits in a record.
 pub const BLOB_BYTES: usize = 256 << 10;
+
+/// Bytes in a project's name or a blob's key. They are indexed, and go into URLs.
+const NAME_BYTES: usize = 256;
+
+/// Checks a project's name or a blob's key: one line, with no part that a URL's path would drop.
+pub fn check_name(what: &str, name: &str) -> Result<(), Failure> {
+    let sound = name.len() <= NAME_BYTES
+        && name.trim() == name
+        && !name.contains(char::is_control)
+        && name.split('/').all(|part| !["", ".", ".."].contains(&part));
+    Cause::Invalid.unless(sound, || {
+        format!(
+            "{what} must be one line of 1 to {NAME_BYTES} bytes, with no space at either end and \
+             no empty, . or .. part between slashes"
+        )
+    })
+}
 
 /// Something to read from the ledger.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,7 +2,9 @@
 //!
 //! It holds only what a verifier vouched for. No transcript and no artifact's bytes get in.
 
-use hivebus_contracts::case::{Confidence, Event, Proof, Status, Tier, is_default};
+use hivebus_contracts::case::{
+    Confidence, Diagnosis, Event, Proof, Status, Tier, WorkOrderRef, is_default,
+};
 use hivebus_protocol::{Code, Digest, Envelope, Refusal, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -131,8 +133,10 @@ pub struct Tracked {
     /// Always [`TRACKING_SYSTEM`].
     pub tracking_system: &'static str,
     /// The ledger's project.
+    #[serde(skip_serializing_if = "is_default")]
     pub workledger_project: String,
     /// The work order's number.
+    #[serde(skip_serializing_if = "is_default")]
     pub work_order_id: u64,
     /// Its title.
     pub work_order_title: String,
@@ -160,7 +164,8 @@ impl Capsule {
             Code::Invalid
                 .because(format!("the thread {id:?} has no work order yet; promote it first"))
         })?;
-        let [shown, receipt] = promoted.envelopes(id);
+        let [shown, receipt] =
+            imported(promoted, records).unwrap_or_else(|| promoted.envelopes(id));
         let diagnosis = promoted.attempt.verdict.proposed.diagnosis.clone();
         let vouched: Vec<_> = records.iter().filter_map(vouched).collect();
         let tracked = Tracked {
@@ -173,9 +178,11 @@ impl Capsule {
             confidence: diagnosis.confidence,
             evidence_ids: diagnosis.evidence_ids.clone(),
             source_message_id: receipt.message_id.clone(),
-            promoted_at: promoted.at,
+            promoted_at: receipt.sent_at,
         };
-        let work_order = format!("{}/WO-{}", tracked.workledger_project, tracked.work_order_id);
+        let (project, number) = (tracked.workledger_project.clone(), tracked.work_order_id);
+        let work_order =
+            WorkOrderRef { project, id: number, ..promoted.work_order.clone() }.to_string();
         Ok(Self {
             r#type: TYPE,
             thread_id: thread.thread_id,
@@ -204,6 +211,21 @@ impl Capsule {
             ),
         })
     }
+}
+
+/// The diagnosis and the receipt as a Go hivebus wrote them, with their own ids and times.
+fn imported(promoted: &Promoted, records: &[Record]) -> Option<[Envelope; 2]> {
+    let Promoted { attempt, seq, .. } = promoted;
+    let earlier = records.iter().rev().filter(|record| record.seq < *seq);
+    let mut earlier = earlier.filter_map(|record| match &record.event {
+        Event::Posted(posted) if attempt.by.proof == Proof::Import => Some(&posted.envelope),
+        _ => None,
+    });
+    let receipt = earlier.next()?;
+    let same = |found: Diagnosis| found == attempt.verdict.proposed.diagnosis;
+    let shown =
+        earlier.find(|own| own.kind == kind::DIAGNOSIS && own.payload.parse().is_ok_and(same))?;
+    Some([shown.clone(), receipt.clone()])
 }
 
 /// The message, if a verifier flagged it. A result written under a lease is only its worker's word.

@@ -31,7 +31,7 @@ pub struct Case {
     pub unanswered: u32,
     /// The latest diagnoses, oldest first.
     pub proposals: Vec<Proposed>,
-    /// The diagnosis that was verified last.
+    /// The diagnosis that was verified last, unless its author has since put another forward.
     pub verdict: Option<Verdict>,
     /// By project, the promotion that is pending or has failed.
     pub attempts: BTreeMap<String, Attempt>,
@@ -143,6 +143,9 @@ impl Case {
             Event::Posted(posted) => return self.note_clarification(&posted.envelope),
             Event::Proposal(proposal) => {
                 let diagnosis = proposal.diagnosis.clone();
+                self.verdict.take_if(|Verdict { proposed: earlier, .. }| {
+                    by.is(&earlier.author) && earlier.diagnosis.digest() != diagnosis.digest()
+                });
                 self.proposals.push(Proposed { seq, author: by.clone(), diagnosis });
                 self.proposals.drain(..self.proposals.len().saturating_sub(PROPOSALS));
             }

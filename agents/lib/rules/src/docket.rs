@@ -2,17 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use hivebus_client::Participant;
-use hivebus_client::participant::{Actions, Event as Entry, State};
-use hivebus_contracts::case::{
-    Actor, Artifact, Event, Failure, Promotion, Proof, Status, WorkOrderRef,
-};
+use hivebus_contracts::case::{Actor, Artifact, Event, Promotion, Proof, Status, WorkOrderRef};
 use hivebus_protocol::{Code, Refusal};
 use serde::{Deserialize, Serialize};
 
-use crate::{Case, Draft, Record};
+use crate::{Case, Draft, Record, Verdict};
 
-/// Every thread that can still be promoted. Keep one in a participant's state.
+/// The threads that it was shown, while they can still be promoted.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Docket {
     cases: BTreeMap<String, Case>,
@@ -30,8 +26,8 @@ pub struct Order {
     pub evidence: Vec<Artifact>,
     /// Who asked.
     pub requested_by: Actor,
-    /// Who verified the diagnosis.
-    pub verified_by: Actor,
+    /// The diagnosis and who verified it. [Check](Verdict::check_stands) that it still stands.
+    pub verdict: Verdict,
     /// The thread's work order in this project, if it has one. Update that, and make no other.
     pub corrects: Option<WorkOrderRef>,
 }
@@ -39,31 +35,11 @@ pub struct Order {
 impl Order {
     /// Whether the caller or the verifier had neither key nor token. It then stays on this machine.
     pub fn is_anonymous(&self) -> bool {
-        self.requested_by.is_anonymous() || self.verified_by.is_anonymous()
+        self.requested_by.is_anonymous() || self.verdict.verifier.is_anonymous()
     }
 }
 
 impl Docket {
-    /// Has `participant` keep up the `Docket` that `docket` finds in its state, and call `promote`
-    /// for each promotion that passes the gate. One that does not is answered with a [`Failure`].
-    pub fn track<S: State>(
-        participant: Participant<S>,
-        docket: fn(&mut S) -> &mut Self,
-        promote: fn(&mut S, Order, &mut Actions),
-    ) -> Participant<S> {
-        participant.on_types(Event::TYPES, move |state, entry, registry, actions| {
-            let Entry { envelope, seq, at, .. } = entry;
-            let Ok(record) = Record::read(&envelope, (seq, at), registry) else { return };
-            match docket(state).apply(&record) {
-                Some(Ok(order)) => promote(state, order, actions),
-                Some(Err(refusal)) => {
-                    actions.reply(&envelope, &Failure { promotion: seq, reason: refusal.message });
-                }
-                None => {}
-            }
-        })
-    }
-
     /// Takes the next record. For a promotion that needs a reply, it gives the gate's verdict.
     pub fn apply(&mut self, record: &Record) -> Option<Result<Order, Refusal>> {
         if let Some(case) = Case::open(record) {
@@ -104,7 +80,7 @@ impl Docket {
             draft: Draft::new(verified, promotion),
             evidence: verified.evidence().cloned().collect(),
             requested_by: record.by.clone(),
-            verified_by: verified.verdict().verifier.clone(),
+            verdict: verified.verdict().clone(),
             corrects: earlier.map(|earlier| earlier.work_order.clone()),
         })
     }

@@ -1,9 +1,11 @@
 //! The gate between a diagnosis and a work order.
 
 use hivebus_contracts::case::{
-    Actor, Artifact, Confidence, Diagnosis, Promotion, Thread, Tier, Verification, is_default,
+    Actor, Artifact, Confidence, Diagnosis, Promotion, Proof, Thread, Tier, Verification,
+    is_default,
 };
-use hivebus_protocol::{Code, Refusal, Time};
+use hivebus_contracts::role::VERIFIER;
+use hivebus_protocol::{Code, Refusal, Registry, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -114,6 +116,29 @@ impl Case {
             Code::Invalid.unless(self.artifact(id).is_some(), || {
                 format!("the thread has no evidence {id:?}; attach it, or cite what is there")
             })
+        })
+    }
+}
+
+impl Verdict {
+    /// Refuses a verdict whose verifier has lost the role since, and one that only a Go flag gave.
+    pub fn check_stands(&self, registry: &Registry) -> Result<(), Refusal> {
+        let Actor { name, proof, .. } = &self.verifier;
+        let stands = match proof {
+            Proof::Key(key) => {
+                // A rotation takes the role along, but a name's next owner is someone else.
+                let kept = registry.owner(name).is_none_or(|owner| owner.released < self.seq);
+                let mut keys = registry.key_of(name).filter(|_| kept).into_iter().chain([*key]);
+                !registry.is_revoked(*key) && keys.any(|key| registry.holds(key, VERIFIER))
+            }
+            Proof::Token(_) | Proof::None => true,
+            Proof::Import | Proof::Bus => false,
+        };
+        Code::Invalid.unless(stands, || {
+            format!(
+                "{} verified the diagnosis, and is no verifier now; run `hivebus verify` again",
+                self.verifier
+            )
         })
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use hivebus_contracts::case::{Artifact, Diagnosis, Participant, Promotion, Thread};
+use hivebus_contracts::ledger;
 use hivebus_protocol::{Code, Envelope, Json, Refusal, Time, limits};
 use serde::Serialize;
 
@@ -78,7 +79,9 @@ pub(crate) fn diagnosis(diagnosis: &Diagnosis) -> Checked {
 }
 
 pub(crate) fn promotion(promotion: &Promotion) -> Checked {
-    id("workledger_project", &promotion.workledger_project)?;
+    required("workledger_project", &promotion.workledger_project)?;
+    ledger::check_name("workledger_project", &promotion.workledger_project)
+        .map_err(|failure| Code::Invalid.because(failure.message))?;
     set("optional_sync_targets", &promotion.optional_sync_targets)?;
     fits("optional_sync_targets", &promotion.optional_sync_targets, limit::DESCRIPTION_BYTES)
 }

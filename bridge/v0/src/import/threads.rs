@@ -1,6 +1,6 @@
 //! Carrying a Go database's threads and artifacts over. The bus vouches for them as imported.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::Read;
 use std::path::PathBuf;
@@ -26,12 +26,17 @@ pub(super) struct Carrier {
     config: Config,
     /// The folders that may have Go's.
     folders: Vec<PathBuf>,
-    /// Each thread's last promoted diagnosis and its author, until the receipt comes.
+    /// Each thread's last promoted diagnosis and its author, for the receipt that follows.
     promoted: HashMap<String, (String, Diagnosis)>,
+    /// The threads with a receipt that says `passed`. Older ones, which say nothing, then stop counting.
+    passed: HashSet<String>,
 }
 
-#[derive(Deserialize)]
+/// The oldest name nothing but their tracking system.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct GoReceipt {
+    tracking_system: String,
     workledger_project: String,
     work_order_id: u64,
     work_order_title: String,
@@ -40,7 +45,7 @@ struct GoReceipt {
 
 impl Carrier {
     pub(super) fn new(config: Config, folders: Vec<PathBuf>) -> Self {
-        Self { config, folders, promoted: HashMap::new() }
+        Self { config, folders, promoted: HashMap::new(), passed: HashSet::new() }
     }
 
     /// Records one event, and returns what it became.
@@ -75,25 +80,37 @@ impl Carrier {
     /// Go's append refused these two, so an operator's promotion wrote them.
     fn note_promotion(&mut self, desk: &mut Desk<'_>, envelope: &Envelope) -> Outcome<()> {
         let Envelope { thread_id: thread, trace, payload, .. } = envelope;
-        if !trace.verified || trace.promotion_status != "passed" {
+        let passed = trace.promotion_status == "passed";
+        let old = trace.promotion_status.is_empty() && !self.passed.contains(thread);
+        if !(trace.verified && (passed || old)) {
             return Ok(());
         }
-        if let (kind::DIAGNOSIS, Ok(diagnosis)) = (envelope.kind.as_str(), payload.parse()) {
+        let gated = |found: &Diagnosis| found.verified && found.missing_info.is_empty();
+        let diagnosis = payload.parse().ok().filter(gated);
+        if let (kind::DIAGNOSIS, Some(diagnosis)) = (envelope.kind.as_str(), diagnosis) {
             self.promoted.insert(thread.clone(), (envelope.from.clone(), diagnosis));
         }
         let receipt =
             payload.parse::<GoReceipt>().ok().filter(|_| envelope.kind == kind::WORK_ORDER);
-        let Some(receipt) = receipt else { return Ok(()) };
-        let Some((author, diagnosis)) = self.promoted.remove(thread) else { return Ok(()) };
-        let (by, sha256, project) =
-            (Actor::import(&author), diagnosis.digest(), receipt.workledger_project);
+        let whole = |own: &GoReceipt| own.work_order_id > 0 && !own.workledger_project.is_empty();
+        let usable = |own: &GoReceipt| whole(own) || (old && !own.tracking_system.is_empty());
+        let Some(receipt) = receipt.filter(usable) else { return Ok(()) };
+        let Some((author, diagnosis)) = self.promoted.get(thread).cloned() else { return Ok(()) };
+        self.passed.extend(passed.then(|| thread.clone()));
+        // A work order that cannot be found again is in no project, so nothing tries to correct it.
+        let (project, id) = match whole(&receipt) {
+            true => (receipt.workledger_project, receipt.work_order_id),
+            false => (String::new(), 0),
+        };
+        let (by, sha256) = (Actor::import(&author), diagnosis.digest());
         let diagnosis = desk.record(&by, thread, Proposal { diagnosis })?;
         desk.record(&by, thread, Verification { diagnosis, sha256 })?;
         let optional_sync_targets = receipt.optional_sync_targets.unwrap_or_default();
         let promotion =
             Promotion { diagnosis, workledger_project: project.clone(), optional_sync_targets };
         let promotion = desk.record(&by, thread, promotion)?;
-        let (id, title) = (receipt.work_order_id, receipt.work_order_title);
+        let title = Some(receipt.work_order_title).filter(|title| !title.trim().is_empty());
+        let title = title.unwrap_or(receipt.tracking_system);
         let work_order = WorkOrderRef { project, id, title, url: String::new() };
         desk.record(&by, thread, Receipt { promotion, work_order }).map(drop)
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use hivebus_contracts::ledger::{
     BLOB_BYTES, Blob, Cause, Content, Edit, NewWorkOrder, Note, Project, Reference, Selection,
-    WorkOrder,
+    WorkOrder, check_name,
 };
 use hivebus_protocol::{Digest, Json, Time};
 use serde::Serialize;
@@ -18,7 +18,7 @@ use url::Url;
 
 use self::http::{Body, Http};
 use crate::ledger::{check_not_held, edited};
-use crate::{Author, Ledger, Result, check};
+use crate::{Author, Ledger, Result};
 
 /// Bytes in an idempotency key that Workledger takes.
 const KEY_BYTES: usize = 128;
@@ -63,15 +63,15 @@ impl Outside {
     }
 
     fn at(&self, which: &Reference, below: &[&str]) -> Result<Url> {
-        check::name("a project", &which.project)?;
+        check_name("a project", &which.project)?;
         let id = which.id.to_string();
         Ok(self.0.url(["wo", &which.project, &id].into_iter().chain(below.iter().copied())))
     }
 
     fn of_project<'a>(&self, route: &'a str, project: &'a str, below: &'a str) -> Result<Url> {
-        check::name("a project", project)?;
+        check_name("a project", project)?;
         let below = Some(below).filter(|below| !below.is_empty());
-        below.iter().try_for_each(|below| check::name("a blob's key", below))?;
+        below.iter().try_for_each(|below| check_name("a blob's key", below))?;
         Ok(self
             .0
             .url([route, project].into_iter().chain(below.into_iter().flat_map(|b| b.split('/')))))
@@ -222,7 +222,7 @@ impl Ledger for Outside {
     }
 
     fn blob(&self, project: &str, key: &str) -> Result<Blob> {
-        check::name("a blob's key", key)?;
+        check_name("a blob's key", key)?;
         let response =
             self.0.call(Method::GET, &self.of_project("blob", project, key)?, Body::None)?;
         let kind = response.headers().get(header::CONTENT_TYPE);

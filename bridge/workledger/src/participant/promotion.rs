@@ -82,7 +82,10 @@ impl Promote {
             let page = replay.page(|entry, envelope, registry| {
                 let record = hivebus_rules::Record::read(envelope, (entry.seq, entry.at), registry);
                 if let Some(record) = record.ok().filter(|record| record.seq <= self.promotion) {
-                    verdict = docket.apply(&record).filter(|_| record.seq == self.promotion);
+                    let standing =
+                        |order: Order| order.verdict.check_stands(registry).map(|()| order);
+                    let gated = docket.apply(&record).filter(|_| record.seq == self.promotion);
+                    verdict = gated.map(|order| order.and_then(standing));
                 }
             });
             more = page.await?;

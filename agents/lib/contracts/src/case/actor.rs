@@ -23,6 +23,9 @@ pub struct Actor {
     /// Whether it may answer a promotion.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ledger: bool,
+    /// The answer key of the name's v0 session, if that signed the message. It gives no authority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session_key: Option<PublicKey>,
 }
 
 /// What an actor showed.
@@ -50,25 +53,40 @@ impl Actor {
             operator: registry.key_of(OPERATOR) == Some(key),
             verifier: registry.holds(key, role::VERIFIER),
             ledger: registry.holds(key, role::LEDGER),
+            session_key: None,
         }
     }
 
     /// A caller over HTTP. An operator's token stands as a verifier, and the empty id is no token.
     pub fn token(name: &str, id: &str, operator: bool) -> Self {
         let proof = if id.is_empty() { Proof::None } else { Proof::Token(id.into()) };
-        Self { name: name.into(), proof, operator, verifier: operator, ledger: false }
+        Self { name: name.into(), proof, operator, verifier: operator, ..Self::bus() }
     }
 
     /// Whoever a Go hivebus's database names. Only its operators could promote.
     pub fn import(name: &str) -> Self {
         let proof = Proof::Import;
-        Self { name: name.into(), proof, operator: true, verifier: true, ledger: true }
+        Self {
+            name: name.into(),
+            proof,
+            operator: true,
+            verifier: true,
+            ledger: true,
+            session_key: None,
+        }
     }
 
     /// The bus.
     pub fn bus() -> Self {
         let proof = Proof::Bus;
-        Self { name: BUS.into(), proof, operator: false, verifier: false, ledger: false }
+        Self {
+            name: BUS.into(),
+            proof,
+            operator: false,
+            verifier: false,
+            ledger: false,
+            session_key: None,
+        }
     }
 
     /// Whether a key of its own signed.
@@ -90,10 +108,11 @@ impl Actor {
 impl std::fmt::Display for Actor {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let name = &self.name;
+        let signed = if self.session_key.is_some() { "session's key" } else { "unsigned" };
         match &self.proof {
             Proof::Key(_) | Proof::Bus => f.write_str(name),
-            Proof::Token(id) => write!(f, "{name} (unsigned, token {id})"),
-            Proof::None => write!(f, "{name} (unsigned, no token)"),
+            Proof::Token(id) => write!(f, "{name} ({signed}, token {id})"),
+            Proof::None => write!(f, "{name} ({signed}, no token)"),
             Proof::Import => write!(f, "{name} (unsigned, imported)"),
         }
     }

@@ -90,7 +90,7 @@ pub struct Failure {
 pub struct WorkOrderRef {
     /// Its project.
     pub project: String,
-    /// Its number within the project, above 0.
+    /// Its number within the project, above 0. Only an old Go receipt has neither.
     pub id: u64,
     /// Its title, which is not blank.
     pub title: String,
@@ -108,6 +108,9 @@ impl Diagnosis {
 
 impl std::fmt::Display for WorkOrderRef {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/WO-{}", self.project, self.id)
+        match self.id {
+            0 => f.write_str("an unnumbered work order"),
+            id => write!(f, "{}/WO-{id}", self.project),
+        }
     }
 }

@@ -15,7 +15,7 @@ mod threads;
 use std::collections::BTreeMap;
 
 use hivebus_contracts::case::{Actor, Event};
-use hivebus_protocol::{Code, Json, Refusal, Time, work};
+use hivebus_protocol::{Code, Json, Refusal, Registry, Time, work};
 
 pub use self::leases::{Lease, LeaseStatus};
 pub use self::skills::{Capability, WORKERS_THREAD};
@@ -33,6 +33,9 @@ pub trait Store {
 
     /// The bus's latest lease on this resource, unless a restore or a release has voided it.
     fn lease(&self, resource: &str) -> Outcome<Option<work::Lease>>;
+
+    /// Who owns each name, and holds each role.
+    fn registry(&self) -> &Registry;
 }
 
 /// Why a request came to nothing.

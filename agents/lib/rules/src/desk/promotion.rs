@@ -80,7 +80,7 @@ impl Desk<'_> {
         {
             return Ok(first);
         }
-        case.gate(self.now)?;
+        case.gate(self.now)?.verdict().check_stands(self.store.registry())?;
         valid::rule(meant.is_some(), "that diagnosis is not the thread's verified one")?;
         let waiting = case.attempts.get(project).is_some_and(|other| other.failure.is_none());
         Code::Conflict.unless(!waiting, || {

@@ -86,7 +86,7 @@ pub(super) async fn dispatch(call: Call, request: Dispatch) -> Result<Queued, Pr
     Code::Invalid.unless(within, || format!("the tier allows at most {limit} artifacts"))?;
     let (rules, by) = (crate::ThreadRules::default(), call.actor(&errand.sender.id));
     let task = call.transact(move |bus, _| {
-        bus.check_keyless(&by.name)?;
+        super::check_name(bus, &by.name)?;
         rules.enact(bus, &by.name, |desk| {
             if let Some(first) =
                 desk.dispatched(digest)?.filter(|first| key.is_some() || !first.state.is_over())

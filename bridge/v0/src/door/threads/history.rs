@@ -107,7 +107,8 @@ impl Call {
         for Record { by, event, .. } in records {
             match event {
                 Event::Posted(posted) => {
-                    unsigned.extend((!by.has_key()).then(|| posted.envelope.message_id.clone()));
+                    let signed = by.has_key() || by.session_key.is_some();
+                    unsigned.extend((!signed).then(|| posted.envelope.message_id.clone()));
                     envelopes.push(Sent(posted.envelope));
                 }
                 Event::LeaseReceipt(receipt) => lease_receipts.push(*receipt),

@@ -14,13 +14,17 @@ mod workers;
 
 use axum::http::StatusCode;
 use hivebus_contracts::case::Actor;
+use hivebus_protocol::name::OPERATOR;
+use hivebus_protocol::{Envelope, Refusal, Signature};
 use hivebus_rules::{Desk, Outcome};
+use hivebus_server::gateway::{Sessions, Transaction};
 
 pub use self::watch::watch_event;
 use super::call::Call;
 use super::problem::Problem;
 use super::routes::{Route, Table};
 use crate::Role::{Operator, Worker};
+use crate::entry;
 
 /// The name of a caller whose request names nobody.
 const NAMELESS: &str = "(http)";
@@ -70,10 +74,30 @@ pub(super) fn add_routes(table: &mut Table) {
     table.post(operator(path, "Trust a worker with a capability"), workers::approve);
 }
 
+/// Refuses a name that is closed to callers without a key.
+///
+/// v0's signals address workers as `@name`, and in a thread that is no handle.
+fn check_name(bus: &Transaction<'_>, name: &str) -> Result<(), Refusal> {
+    bus.check_keyless(name.strip_prefix('@').unwrap_or(name))
+}
+
 impl Call {
     /// The caller, going by `name`.
     fn actor(&self, name: &str) -> Actor {
         Actor::token(name, &self.caller.id, self.caller.role == Operator)
+    }
+
+    /// The caller, going by `name`, with the key of that name's live session if it signed `envelope`.
+    async fn sender(&self, name: &str, envelope: &Envelope) -> Result<Actor, Problem> {
+        let mut by = self.actor(name);
+        if envelope.security.signature.parse::<Signature>().is_ok() {
+            let name = name.to_owned();
+            let live =
+                self.transact(move |bus, _| bus.live_sessions(Sessions::Name(&name))).await?;
+            let signed = entry::signed_by(envelope, live.iter().filter_map(|session| session.key));
+            by.session_key = signed.map(|envelope| envelope.signer());
+        }
+        Ok(by)
     }
 
     /// Runs `work` at a desk for the caller, which goes by `name`, and stores what it changes.
@@ -82,9 +106,30 @@ impl Call {
         name: &str,
         work: impl FnOnce(&mut Desk<'_>, &Actor) -> Outcome<T> + Send + 'static,
     ) -> Result<T, Problem> {
+        self.act_as(self.actor(name), work).await
+    }
+
+    /// The same for `requested_by` and `approved_by`, where an operator's token may say just that.
+    async fn decide<T: Send + 'static>(
+        &self,
+        name: &str,
+        work: impl FnOnce(&mut Desk<'_>, &Actor) -> Outcome<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        if !(self.caller.role == Operator && name.trim().eq_ignore_ascii_case(OPERATOR)) {
+            return self.act(name, work).await;
+        }
         let (rules, by) = (self.door.0.options.threads, self.actor(name));
+        self.transact(move |bus, _| rules.enact(bus, NAMELESS, |desk| work(desk, &by))).await
+    }
+
+    async fn act_as<T: Send + 'static>(
+        &self,
+        by: Actor,
+        work: impl FnOnce(&mut Desk<'_>, &Actor) -> Outcome<T> + Send + 'static,
+    ) -> Result<T, Problem> {
+        let rules = self.door.0.options.threads;
         self.transact(move |bus, _| {
-            bus.check_keyless(&by.name)?;
+            check_name(bus, &by.name)?;
             rules.enact(bus, &by.name, |desk| work(desk, &by))
         })
         .await

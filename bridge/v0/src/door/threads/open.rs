@@ -72,8 +72,8 @@ pub(super) async fn append(call: Call, Sent(mut envelope): Sent) -> Result<Appen
         envelope.thread_id.clone_from(&call.id);
     }
     let (thread, message_id) = (call.id.clone(), envelope.message_id.clone());
-    let from = envelope.from.clone();
-    call.act(&from, move |desk, by| desk.submit(by, &thread, Posted { envelope, work: None }))
+    let by = call.sender(&envelope.from, &envelope).await?;
+    call.act_as(by, move |desk, by| desk.submit(by, &thread, Posted { envelope, work: None }))
         .await?;
     Ok(Appended { status: "accepted", thread_id: call.id, message_id })
 }
@@ -91,8 +91,9 @@ pub(super) async fn answer(
     call: Call,
     Answer { response_envelope }: Answer,
 ) -> Result<Outcome, Problem> {
-    let (thread, from) = (call.id.clone(), response_envelope.0.from.clone());
-    call.act(&from, move |desk, by| {
+    let thread = call.id.clone();
+    let by = call.sender(&response_envelope.0.from, &response_envelope.0).await?;
+    call.act_as(by, move |desk, by| {
         desk.case(&thread)?;
         let envelope = response_envelope.of_type(kind::ANSWER)?;
         desk.submit(by, &thread, Posted { envelope, work: None })
@@ -106,6 +107,7 @@ pub(super) async fn intake(call: Call, intake: Intake) -> Result<Taken, Problem>
     let envelope = initial_task.of_type(kind::TASK)?;
     check_intake(&thread, &artifacts, &envelope)?;
     let (thread_id, from) = (thread.thread_id.clone(), envelope.from.clone());
+    let sender = call.sender(&from, &envelope).await?;
     call.act(&from, move |desk, by| {
         let id = thread.thread_id.clone();
         desk.submit(by, &id, Opened { thread })?;
@@ -113,7 +115,7 @@ pub(super) async fn intake(call: Call, intake: Intake) -> Result<Taken, Problem>
         for artifact in artifacts {
             desk.submit(by, &id, Declared(artifact))?;
         }
-        desk.submit(by, &id, Posted { envelope, work: None })?;
+        desk.submit(&sender, &id, Posted { envelope, work: None })?;
         // A retry repeats every part.
         Ok(Code::Conflict.unless(opened || !desk.has_changed(), || {
             format!("the thread {id:?} already exists; use a new id")

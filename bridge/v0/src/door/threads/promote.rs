@@ -52,7 +52,7 @@ pub(super) async fn promote(
     let promotion =
         Promotion { diagnosis: 0, workledger_project: project.clone(), optional_sync_targets };
     let bridged = call.transact(|bus, _| Ok(has_ledger(bus.registry()))).await?;
-    let asked = call.act(&requested_by, move |desk, by| {
+    let asked = call.decide(&requested_by, move |desk, by| {
         let seq = desk.promote_vouched(by, &thread, diagnosis, promotion)?;
         Code::Busy.unless(
             bridged || !desk.has_changed(),

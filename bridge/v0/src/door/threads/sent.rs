@@ -12,7 +12,8 @@ use crate::door::decode;
 #[serde(transparent)]
 pub(super) struct Sent(#[schemars(with = "Shape")] pub(super) Envelope);
 
-/// One message of a thread. The bus signs for it, and checks no signature of its own.
+/// One message of a thread. The bus signs for it. Its own signature counts if its sender's
+/// live session has the key.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename = "Envelope")]
 struct Shape {

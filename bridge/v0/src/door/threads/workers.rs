@@ -1,6 +1,6 @@
 //! Polling, leases and capabilities.
 
-use hivebus_contracts::case::{Approval, Event, Held, Posted, Release, Renewal, Work};
+use hivebus_contracts::case::{Actor, Approval, Event, Held, Posted, Release, Renewal, Work};
 use hivebus_protocol::{Code, Envelope};
 use hivebus_rules::{Capability, Lease, Offer, WORKERS_THREAD, kind};
 use schemars::JsonSchema;
@@ -128,7 +128,8 @@ pub(super) async fn claim(call: Call, claim: Claim) -> Result<Leased, Problem> {
         claim;
     check::required("worker_id", &worker_id)?;
     check::required("task_message_id", &task_message_id)?;
-    let lease = call.act(&worker_id, move |desk, by| {
+    let by = call.sender(&worker_id, &envelope).await?;
+    let lease = call.act_as(by, move |desk, by| {
         if envelope.reply_to != task_message_id {
             desk.task(&task_message_id)?;
             return Err(Code::Invalid.because("reply_to must be the task_message_id").into());
@@ -152,7 +153,7 @@ pub(super) async fn renew(
     let renewal = move |lease| Ok(Renewal { lease, seconds: lease_seconds }.into());
     Ok(Leased {
         status: "renewed",
-        lease: call.under_lease(&worker_id, generation, renewal).await?,
+        lease: call.under_lease(call.actor(&worker_id), generation, renewal).await?,
     })
 }
 
@@ -160,32 +161,26 @@ pub(super) async fn release(
     call: Call,
     GiveBack { worker_id, generation }: GiveBack,
 ) -> Result<Leased, Problem> {
-    let lease = call.under_lease(&worker_id, generation, |lease| Ok(Release { lease }.into()));
+    let lease =
+        call.under_lease(call.actor(&worker_id), generation, |lease| Ok(Release { lease }.into()));
     Ok(Leased { status: "released", lease: lease.await? })
 }
 
 pub(super) async fn partial(call: Call, report: Report) -> Result<Outcome, Problem> {
-    call.under_lease(
-        &report.worker_id,
-        report.generation,
-        posting(report.result_envelope, kind::PARTIAL),
-    )
-    .await?;
+    let Report { worker_id, generation, result_envelope } = report;
+    call.post_under_lease(&worker_id, generation, result_envelope, kind::PARTIAL).await?;
     Ok(Outcome { status: "streaming" })
 }
 
 pub(super) async fn complete(call: Call, report: Report) -> Result<Leased, Problem> {
-    let lease = call.under_lease(
-        &report.worker_id,
-        report.generation,
-        posting(report.result_envelope, kind::FINAL),
-    );
-    Ok(Leased { status: "completed", lease: lease.await? })
+    let Report { worker_id, generation, result_envelope } = report;
+    let lease = call.post_under_lease(&worker_id, generation, result_envelope, kind::FINAL).await?;
+    Ok(Leased { status: "completed", lease })
 }
 
 pub(super) async fn clarify(call: Call, ask: Ask) -> Result<Outcome, Problem> {
-    call.under_lease(&ask.worker_id, ask.generation, posting(ask.request_envelope, kind::QUESTION))
-        .await?;
+    let Ask { worker_id, generation, request_envelope } = ask;
+    call.post_under_lease(&worker_id, generation, request_envelope, kind::QUESTION).await?;
     Ok(Outcome { status: "waiting_for_input" })
 }
 
@@ -201,7 +196,7 @@ pub(super) async fn approve(
     Approve { approved_by }: Approve,
 ) -> Result<Approved, Problem> {
     let approval = Approval { worker_id: call.outer_id.clone(), capability_id: call.id.clone() };
-    let capability = call.act(&approved_by, move |desk, by| {
+    let capability = call.decide(&approved_by, move |desk, by| {
         desk.submit(by, WORKERS_THREAD, approval.clone())?;
         let mut all = desk.capabilities(&approval.worker_id)?.into_iter();
         Ok(all.find(|one| one.capability_id == approval.capability_id))
@@ -211,21 +206,32 @@ pub(super) async fn approve(
 
 type Request = Result<Event, hivebus_protocol::Refusal>;
 
-fn posting(sent: Sent, kind: &'static str) -> impl FnOnce(Held) -> Request {
-    move |held| Ok(Posted { envelope: sent.of_type(kind)?, work: Some(Work::Under(held)) }.into())
-}
-
 impl Call {
-    /// Submits a request under the path's lease, and returns the lease as that leaves it.
-    async fn under_lease(
+    /// Posts a message, which must be of this `kind`, under the path's lease.
+    async fn post_under_lease(
         &self,
         worker: &str,
         generation: Option<u64>,
+        sent: Sent,
+        kind: &'static str,
+    ) -> Result<Lease, Problem> {
+        let by = self.sender(worker, &sent.0).await?;
+        self.under_lease(by, generation, move |held| {
+            Ok(Posted { envelope: sent.of_type(kind)?, work: Some(Work::Under(held)) }.into())
+        })
+        .await
+    }
+
+    /// Submits a request under the path's lease, and returns the lease as that leaves it.
+    async fn under_lease(
+        &self,
+        worker: Actor,
+        generation: Option<u64>,
         request: impl FnOnce(Held) -> Request + Send + 'static,
     ) -> Result<Lease, Problem> {
-        check::required("worker_id", worker)?;
+        check::required("worker_id", &worker.name)?;
         let held = Held { lease_id: self.id.clone(), generation };
-        self.act(worker, move |desk, by| {
+        self.act_as(worker, move |desk, by| {
             let thread = desk.lease(&held.lease_id)?.thread_id;
             // What is wrong with the lease is told before what is wrong with the envelope.
             let request =

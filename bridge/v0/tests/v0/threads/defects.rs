@@ -3,7 +3,7 @@
 use std::fs;
 
 use hivebus_contracts::case::Proof;
-use hivebus_protocol::{Digest, Json};
+use hivebus_protocol::{Digest, Envelope, Json, Registry, SecretKey};
 use hivebus_rules::{Desk, Outcome, Store};
 
 use super::*;
@@ -18,7 +18,7 @@ async fn d01_a_flag_is_not_enough_and_the_verifying_token_is_recorded() {
     site.promote("p", json!({})).await.fails(400, "clarification");
     site.append(&reply("a", "w", "clarification.response", "q")).await.ok();
     site.promote("p", json!({})).await.ok();
-    assert_eq!(site.orders()[0].verified_by.proof, Proof::Token("ops".into()));
+    assert_eq!(site.orders()[0].verdict.verifier.proof, Proof::Token("ops".into()));
     site.finish().await;
 }
 
@@ -34,6 +34,32 @@ async fn d02_a_placeholder_signature_is_labelled_unsigned() {
     let unsigned = strings(&snapshot["unsigned"], "");
     assert!(unsigned.contains(&"m2".into()) && !unsigned.contains(&"m3".into()));
     assert_eq!(snapshot["envelopes"][4]["security"]["signed"], false);
+    site.finish().await;
+}
+
+#[tokio::test]
+async fn d02_a_signature_counts_only_if_the_key_of_its_senders_session_made_it() {
+    let site = Site::new().await;
+    site.report().await;
+    let (own, other) = (SecretKey::generate(), SecretKey::generate());
+    let registration = with(session("s", "w"), json!({ "answer_public_key": own.public() }));
+    site.holder("ann").post("/v0/agents/sessions/register", &registration).await.ok();
+    let signed = |mut envelope: Value, key: &SecretKey| -> Value {
+        envelope["security"]["scheme"] = json!("ed25519");
+        Envelope::decode(&envelope.to_string()).unwrap().sign(key).unwrap().text().parse().unwrap()
+    };
+    let note = |id| envelope(id, "w", "request");
+    site.append(&signed(note("good"), &own)).await.ok();
+    site.append(&signed(note("foreign"), &other)).await.ok();
+    site.append(&with(signed(note("changed"), &own), json!({ "payload": 1 }))).await.ok();
+    let accepted =
+        json!({ "accepted_envelope": signed(reply("l", "w", "task.accepted", "m1"), &own) });
+    let ann = site.holder("ann");
+    ann.post("/v0/workers/claim", &with(claim("w", "m1", "l"), accepted)).await.ok();
+    let result = signed(reply("r", "w", "task.result.final", "m1"), &own);
+    let request = json!({ "worker_id": "w", "result_envelope": result });
+    ann.post("/v0/workers/leases/l/complete", &request).await.ok();
+    assert_eq!(site.snapshot().await["unsigned"], json!(["m1", "foreign", "changed"]));
     site.finish().await;
 }
 
@@ -279,7 +305,7 @@ async fn d12_a_repeated_artifact_id_breaks_no_thread() {
 
 /// The rules' rows in memory, counting the rows and the bytes that are read.
 #[derive(Default)]
-struct Counted(std::collections::BTreeMap<String, Json>, std::cell::Cell<(usize, usize)>);
+struct Counted(std::collections::BTreeMap<String, Json>, std::cell::Cell<(usize, usize)>, Registry);
 
 impl Counted {
     fn count(&self, row: &Json) -> Json {
@@ -301,6 +327,10 @@ impl Store for Counted {
     fn lease(&self, _: &str) -> Outcome<Option<hivebus_protocol::work::Lease>> {
         Ok(None)
     }
+
+    fn registry(&self) -> &Registry {
+        &self.2
+    }
 }
 
 #[test]
@@ -319,7 +349,7 @@ fn d13_append_poll_claim_and_watch_read_as_much_of_a_long_thread_as_of_a_short_o
             desk.submit(&by, "t", posted(task(&format!("m{n}")), Value::Null)).unwrap();
         }
         let rows = desk.finish().rows.into_iter().filter_map(|(key, row)| Some((key, row?)));
-        store = Counted(rows.collect(), Default::default());
+        store = Counted(rows.collect(), Default::default(), Registry::default());
         let mut desk = Desk::new(&store, 20_000, now);
         desk.submit(&by, "t", posted(task("new"), Value::Null)).unwrap();
         let mut desk = Desk::new(&store, 20_000, now);

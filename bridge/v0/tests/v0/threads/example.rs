@@ -129,12 +129,13 @@ async fn a_refused_request_changes_nothing() {
         site.ops.post("/v0/intake/nullbot", &taken).await,
         site.append(&huge).await,
         site.promote("reports", json!({ "missing_info": ["the disk"] })).await,
+        site.promote("no//project", json!({})).await,
         site.ops.upload("art_log", "aGk=").await,
         ann.claim("w1", "m1", "m1").await,
         ann.result("complete", "w1", "l1", "r").await,
         site.ops.post("/v0/threads/t/status", &json!({ "status": "done" })).await,
     ];
-    assert_eq!(refused.map(|reply| reply.status), [409, 400, 400, 409, 409, 409, 409]);
+    assert_eq!(refused.map(|reply| reply.status), [409, 400, 400, 400, 409, 409, 409, 409]);
     assert_eq!(site.state().await, before);
     site.finish().await;
 }

@@ -57,6 +57,44 @@ async fn only_another_verifier_opens_the_gate() {
 }
 
 #[tokio::test]
+async fn a_verification_ends_when_its_author_changes_the_diagnosis() {
+    let site = Site::new().await;
+    let (ada, vera) = (site.keyed("ada").await, site.verifier("vera").await);
+    let (thread, first) = diagnosed(&ada).await;
+    let (verifying, mut changed) = (vera.thread(thread.id()), first.diagnosis.clone());
+    verifying.verify(&first).await.unwrap();
+    changed.likely_cause = "A cast".into();
+    verifying.diagnose(changed.clone()).await.unwrap();
+    assert!(thread.case().await.unwrap().verdict.is_some(), "another's opinion withdraws nothing");
+    thread.diagnose(changed).await.unwrap();
+    let stale = Promotion {
+        diagnosis: first.seq,
+        workledger_project: "p".into(),
+        optional_sync_targets: vec![],
+    };
+    assert_eq!(code(thread.submit(&stale).await), Code::Invalid);
+    verifying.verify(&first).await.unwrap();
+    thread.submit(&stale).await.unwrap();
+    site.finish().await;
+}
+
+#[tokio::test]
+async fn a_refused_upload_leaves_no_bytes_behind() {
+    let site = Site::new().await;
+    let (thread, _) = diagnosed(&site.keyed("ada").await).await;
+    let dir = site.bus.layout().artifacts();
+    let count = || [dir.clone(), dir.join("incoming")].map(|dir| dir.read_dir().unwrap().count());
+    let (before, mut taken) = (count(), Attachment::new("other"));
+    taken.id = "art_log".into();
+    assert_eq!(code(thread.attach(taken, &b"other bytes"[..]).await), Code::Conflict);
+    // These bytes are another entry's too.
+    assert_eq!(code(thread.attach(Attachment::new(" "), &b"EOF"[..]).await), Code::Invalid);
+    assert_eq!(count(), before);
+    thread.fetch("art_log", Vec::new()).await.unwrap();
+    site.finish().await;
+}
+
+#[tokio::test]
 async fn the_bridge_refuses_what_a_bus_should_not_have_let_in() {
     let site = Site::new().await;
     let (thread, proposed) = diagnosed(&site.verifier("ada").await).await;

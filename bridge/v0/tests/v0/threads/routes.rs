@@ -85,3 +85,45 @@ async fn a_run_is_recorded_only_with_what_its_step_needs() {
     site.append(&run(json!({ "failure_reason": "timeout" }))).await.ok();
     site.finish().await;
 }
+
+#[tokio::test]
+async fn an_operators_token_may_call_itself_the_operator_only_where_that_is_a_label() {
+    let site = Site::new().await;
+    site.report().await;
+    let request =
+        json!({ "requested_by": "operator", "workledger_project": "p", "diagnosis": diagnosis() });
+    site.ops.post("/v0/threads/t/promote", &request).await.ok();
+    assert_eq!(site.orders()[0].requested_by.to_string(), "operator (unsigned, token ops)");
+    site.append(&envelope("m2", "operator", "request")).await.fails(403, "reserved");
+    site.ops.poll("operator", &[]).await.fails(403, "reserved");
+    site.finish().await;
+}
+
+#[tokio::test]
+async fn the_audit_counts_what_the_bus_signed_for_a_token_as_unsigned() {
+    let site = Site::new().await;
+    // The thread, its evidence, its task and the claim. The lease's receipt is the bus's own.
+    site.report().await;
+    site.holder("ann").claim("w", "m1", "l").await.ok();
+    site.keyed("ada")
+        .await
+        .thread("t")
+        .clarify("Why?", std::time::Duration::from_secs(60))
+        .await
+        .unwrap();
+    site.bridge.abort();
+    assert_eq!(site.fixture.finish().await.unsigned, 4);
+}
+
+#[tokio::test]
+async fn a_signals_target_with_an_at_sign_can_take_its_task() {
+    let site = Site::new().await;
+    let sender = json!({ "id": "lead", "session_id": "s" });
+    let signal = json!({ "signal": "[hivebus] @bob review it", "sender": sender });
+    let queued = site.ops.post("/v0/dispatch", &signal).await.ok();
+    let offered = site.holder("bob").poll("@bob", &[]).await.ok();
+    assert_eq!(offered["task"]["thread_id"], queued["thread_id"]);
+    let _ada = site.native("ada").await;
+    site.holder("bob").poll("@ada", &[]).await.fails(403, "a key owns");
+    site.finish().await;
+}
