@@ -57,6 +57,9 @@ pub(crate) struct Waiting {
     stirred: HashSet<Topic>,
     /// Question lanes that got something in this transaction, and whether all of it is built in.
     harmless: HashMap<String, bool>,
+    /// Built-in questions in this transaction, and whether an answerer has one already.
+    built_in: usize,
+    forwarded: bool,
     /// Replies to this transaction so far.
     replies: usize,
 }
@@ -79,8 +82,11 @@ impl Waiting {
         self.replies <= AT_ONCE
     }
 
-    pub(super) fn note_question(&mut self, recipient: &str, built_in: bool) {
-        *self.harmless.entry(recipient.into()).or_insert(true) &= built_in;
+    pub(super) fn note_question(&mut self, recipients: &[String], built_in: bool) {
+        self.built_in += usize::from(built_in);
+        for recipient in recipients {
+            *self.harmless.entry(recipient.clone()).or_insert(true) &= built_in;
+        }
     }
 
     pub(super) fn remove(&mut self, topic: &Topic, connection: u64, id: u64) {
@@ -110,16 +116,20 @@ impl Core {
         }
     }
 
-    /// Hands built-in questions to their answerers before the commit, so that both run at once.
+    /// Hands built-in questions to their answerers before the commit, and returns whether the
+    /// transaction holds only such questions, so that nobody minds it waiting for an answer.
     ///
     /// Such a question only reads. Its answer is appended after it, so neither a receipt nor an
     /// answer gets out before both are on disk.
-    pub(super) fn forward_early(&mut self) {
+    pub(super) fn forward_early(&mut self) -> bool {
         for (name, harmless) in std::mem::take(&mut self.waiting.harmless) {
-            if harmless {
-                self.rerun(&Topic::Mailbox((Lane::Questions, name)));
+            let topic = Topic::Mailbox((Lane::Questions, name));
+            if harmless && self.waiting.calls.contains_key(&topic) {
+                self.rerun(&topic);
+                self.waiting.forwarded = true;
             }
         }
+        self.waiting.forwarded && self.deferred.len() <= self.waiting.built_in
     }
 
     /// Runs again the calls that the committed transaction may have given something.
@@ -133,7 +143,7 @@ impl Core {
                 .flatten()
                 .for_each(|signal| _ = signal.send(()));
         }
-        self.waiting.replies = 0;
+        (self.waiting.replies, self.waiting.built_in, self.waiting.forwarded) = (0, 0, false);
     }
 
     fn rerun(&mut self, topic: &Topic) {

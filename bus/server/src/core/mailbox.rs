@@ -113,15 +113,14 @@ impl Core {
         let Some(lane) = Lane::of(&route.kind).filter(|_| !route.mailboxes.is_empty()) else {
             return Ok(());
         };
-        let built_in = lane == Lane::Questions && is_built_in(entry);
+        if lane == Lane::Questions {
+            self.waiting.note_question(&route.mailboxes, is_built_in(entry));
+        }
         for name in &route.mailboxes {
             self.store.put_unread(lane, name, entry.seq, route.expires)?;
             let mailbox = (lane, name.clone());
             self.mailboxes.sizes.get_mut(&mailbox).into_iter().for_each(|size| *size += 1);
             self.waiting.stir(Topic::Mailbox(mailbox));
-            if lane == Lane::Questions {
-                self.waiting.note_question(name, built_in);
-            }
         }
         self.mailboxes.next_expiry =
             self.mailboxes.next_expiry.into_iter().chain(route.expires).min();

@@ -35,6 +35,10 @@ use crate::{Config, Error, Layout};
 /// Jobs in one transaction. More would keep the first of them waiting for little gain.
 const BATCH: usize = 256;
 
+/// How long the commit of a forwarded question waits for its answer, so that they share an fsync.
+/// A watched checkout answers well within it.
+const ANSWER_TIME: Duration = Duration::from_millis(1);
+
 /// The newest entries stay in memory, since they are the ones being delivered.
 const RECENT_BYTES: usize = 2 << 20;
 
@@ -129,17 +133,32 @@ impl Core {
             self.attempt(|core| {
                 core.store.freeze().map_err(Into::into).and_then(|()| core.upkeep())
             });
-            for job in first.into_iter().chain(jobs.try_iter()).take(BATCH) {
-                match job {
-                    Some(job) => job(&mut self),
-                    None => running = false,
-                }
+            running &= self.take(first.ok(), jobs);
+            let deadline = Instant::now() + ANSWER_TIME;
+            while running
+                && self.forward_early()
+                && let Some(left) = deadline.checked_duration_since(Instant::now())
+                && let Ok(next) = jobs.recv_timeout(left)
+            {
+                running = self.take(Some(next), jobs);
             }
             self.commit();
         }
         self.attempt(|core| core.checkpoint().map(drop));
         self.commit();
         self.history.close();
+    }
+
+    /// Runs `first` and the jobs that are ready behind it. Returns false if one said to stop.
+    fn take(&mut self, first: Option<Job>, jobs: &Receiver<Job>) -> bool {
+        let mut running = true;
+        for job in first.into_iter().chain(jobs.try_iter()).take(BATCH) {
+            match job {
+                Some(job) => job(self),
+                None => running = false,
+            }
+        }
+        running
     }
 
     /// Runs `work`, and passes its result to `then` once the transaction has ended.
