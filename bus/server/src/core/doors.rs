@@ -20,11 +20,12 @@ impl Core {
     /// Checks that the peer may take its free name with `claim`.
     pub(super) fn check_may_claim(&self, peer: &Peer, claim: &Verified) -> Result<(), Failure> {
         let name = &peer.name;
-        // Releasing a guest ends its task, and must not leave it free to come back as an agent.
+        // A guest whose name was released, or undone by a restore, must not come back as an agent.
         let confined = peer.relay.as_ref().is_some_and(|relay| relay.only.as_ref() == Some(name));
-        let released = self.registry.owner(name).is_some_and(|owner| owner.key.is_none());
-        Code::Finished.unless(!(confined && released), || {
-            format!("the operator released the name {name}; dispatch a new task")
+        Code::Finished.unless(!confined, || {
+            format!(
+                "the operator released the name {name}, or restored the bus; dispatch a new task"
+            )
         })?;
         match (claim.kind.as_str(), &peer.door) {
             (Enrol::TYPE, Door::Machine(key)) if *key == peer.key => {

@@ -170,3 +170,12 @@ async fn of_two_who_saw_the_same_end_of_a_thread_only_one_may_append() {
     refused(ann.send_if(cancel(), at(0)).await, Code::Outdated);
     ann.send_if(cancel(), at(last)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_guest_whose_task_a_restore_undid_cannot_claim_its_name() {
+    let rig = Rig::new();
+    rig.back_up();
+    task(&rig).await;
+    rig.restore().await;
+    refused(through_tunnel(&rig, identity(GUEST)).await, Code::Finished);
+}
