@@ -50,15 +50,29 @@ impl<'a> Program<'a> {
     }
 
     fn id(&self, command: &str, output: &[u8]) -> Result<ObjectId, Error> {
-        ObjectId::from_hex(output.trim()).map_err(|_| self.failure(command.as_bytes(), output))
+        ObjectId::from_hex(output.trim()).map_err(|_| self.failure(&[command.as_bytes()], output))
     }
 
     pub(crate) fn run(&self, args: &[&[u8]]) -> Result<Vec<u8>, Error> {
-        self.ask(args, Stdio::null())?.ok_or_else(|| self.failure(args[0], b"exit status 1"))
+        let output = self.output(args, Stdio::null())?;
+        if output.status.success() {
+            Ok(output.stdout)
+        } else {
+            Err(self.failure(args, &output.stderr))
+        }
     }
 
     /// Runs a command for which exit status 1 means "no".
     fn ask(&self, args: &[&[u8]], stdin: Stdio) -> Result<Option<Vec<u8>>, Error> {
+        let output = self.output(args, stdin)?;
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(self.failure(args, &output.stderr)),
+        }
+    }
+
+    fn output(&self, args: &[&[u8]], stdin: Stdio) -> Result<std::process::Output, Error> {
         let mut command = Command::new("git");
         // A file system monitor would run a hook or start a daemon, and a lazy fetch would write.
         command.args(["--no-optional-locks", "-c", "core.fsmonitor=false"]);
@@ -70,12 +84,7 @@ impl<'a> Program<'a> {
             command.env("GIT_DIR", &self.location.git_dir);
         }
         command.args(args.iter().map(|arg| OsStr::from_bytes(arg)));
-        let output = command.output().map_err(Error::NoGit)?;
-        match output.status.code() {
-            Some(0) => Ok(Some(output.stdout)),
-            Some(1) => Ok(None),
-            _ => Err(self.failure(args[0], &output.stderr)),
-        }
+        command.output().map_err(Error::NoGit)
     }
 
     fn hash(&self, option: &[u8], content: Stdio) -> Result<ObjectId, Error> {
@@ -83,7 +92,9 @@ impl<'a> Program<'a> {
         self.id("hash-object", &output.unwrap_or_default())
     }
 
-    fn failure(&self, command: &[u8], detail: &[u8]) -> Error {
+    fn failure(&self, args: &[&[u8]], detail: &[u8]) -> Error {
+        let command =
+            args.chunks(2).map(|pair| pair[0]).find(|word| *word != b"-c").unwrap_or_default();
         Error::Git {
             command: command.to_str_lossy().into_owned(),
             root: self.location.root.clone(),
@@ -117,7 +128,7 @@ impl Worktree for Program<'_> {
         let mut found = Differences::default();
         for record in records(&self.porcelain(&[b"--untracked-files=all"])?) {
             let [index, tree, b' ', path @ ..] = record else {
-                return Err(self.failure(b"status", record));
+                return Err(self.failure(&[b"status"], record));
             };
             match (index, tree) {
                 (b'?', _) => found.untracked.insert(path.into()),
