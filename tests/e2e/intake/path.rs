@@ -1,5 +1,6 @@
 //! Questions, diagnoses, the gate and the work order.
 
+use hivebus_threads::{Offer, Threads};
 use serde_json::{Value, json};
 
 use super::{DIAGNOSIS, column, reported, text};
@@ -111,4 +112,24 @@ fn a_thread_is_closed_by_its_reporter_and_stays_closed() {
     assert_eq!(world.ok("thread close export --reason 'a duplicate'")["status"], "cancelled");
     world.run(&format!("diagnose export {DIAGNOSIS}")).fails("cancelled");
     world.run("report again --id export").fails("exists");
+}
+
+#[tokio::test]
+async fn a_report_offers_its_task_with_the_evidence_to_the_right_workers() {
+    let world = reported();
+    world.ok("report 'For bob' --id bobs --to bob");
+    let offered = async |name, capabilities: &[&str]| {
+        let worker = Threads::new(world.home().connect(name).await.unwrap());
+        match worker.poll(capabilities).await.unwrap() {
+            Offer::Available(task) => Some(task.thread_id),
+            _ => None,
+        }
+    };
+    assert_eq!(offered("ada", &["triage"]).await.as_deref(), Some("export"));
+    assert_eq!(offered("bob", &[]).await.as_deref(), Some("bobs"));
+    assert_eq!(offered("cy", &["deploy"]).await, None);
+    assert_eq!(
+        world.ok("thread show export")["envelopes"][0]["artifact_ids"],
+        json!(["export.log"])
+    );
 }
