@@ -22,8 +22,11 @@ fn resident_bytes(bus: &Running) -> usize {
 #[test]
 fn ten_thousand_connections_under_a_low_limit_leave_descriptors_flat() {
     let world = World::new();
-    let serve =
-        format!(r#"-c 'ulimit -n 256 && exec "$0" serve' '{}'"#, env!("CARGO_BIN_EXE_hivebus"));
+    // The ledger's keeper would still be opening files while they are counted.
+    let serve = format!(
+        r#"-c 'ulimit -n 256 && exec "$0" serve --no-ledger' '{}'"#,
+        env!("CARGO_BIN_EXE_hivebus")
+    );
     let bus = Running::start(&mut world.program("sh", &serve));
     bus.line();
     let (before, home) = (descriptors(&bus), world.home());
