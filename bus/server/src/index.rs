@@ -27,6 +27,7 @@ const STEP_BYTES: usize = 1 << 20;
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -512;
     CREATE TABLE IF NOT EXISTS covered (id INTEGER PRIMARY KEY, seq INTEGER, hash BLOB);
     CREATE VIRTUAL TABLE IF NOT EXISTS entries
         USING fts5 (tags, words, content = '', contentless_delete = 1);

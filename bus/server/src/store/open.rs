@@ -55,10 +55,12 @@ impl Store {
         }
         Self::recognise(path)?;
         let store = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        match store.version(path)? {
-            0 => Err(Error::Foreign(path.into())),
-            _ => Ok(store),
+        if store.version(path)? == 0 {
+            return Err(Error::Foreign(path.into()));
         }
+        // Readers mostly scan, and lose their cache at each commit anyway.
+        store.db.execute_batch("PRAGMA cache_size = -256").at(path)?;
+        Ok(store)
     }
 
     /// Opens a copy that nobody else has, leaving it the single file that it is.
