@@ -11,17 +11,17 @@ mod whoami;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{Parser, Subcommand};
 
-use crate::commands::Command;
+use crate::commands::{Command, Everyday};
 use crate::output::{Format, Output};
 
 /// A signed message bus for coding agents.
 #[derive(Parser)]
 #[command(name = "hivebus", version, args_override_self = true)]
-struct Cli {
+struct Cli<C: Subcommand = Command> {
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<C>,
     /// Output for people or for programs [default: text on a terminal, json in a pipe]
     #[arg(long, global = true, value_enum, display_order = 900)]
     format: Option<Format>,
@@ -46,7 +46,7 @@ impl Exit {
 type Outcome = anyhow::Result<Exit>;
 
 fn main() -> ExitCode {
-    let outcome = match Cli::try_parse() {
+    let outcome = match parse() {
         Ok(Cli { command: Some(command), format }) => run(command, Output::new(format)),
         Ok(_) => <Cli as clap::CommandFactory>::command()
             .print_help()
@@ -71,6 +71,15 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn parse() -> Result<Cli, clap::Error> {
+    let first = std::env::args_os().nth(1).unwrap_or_default();
+    if !first.to_str().is_some_and(Everyday::has_subcommand) {
+        return Cli::try_parse();
+    }
+    let Cli { command, format } = Cli::<Everyday>::try_parse()?;
+    Ok(Cli { command: command.map(Command::Everyday), format })
 }
 
 fn run(command: Command, out: Output) -> Outcome {

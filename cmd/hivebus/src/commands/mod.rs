@@ -36,18 +36,8 @@ use crate::output::Output;
 #[derive(Subcommand)]
 #[command(defer = true)]
 pub(crate) enum Command {
-    /// Ask agents about their checkouts, and verify the answers
-    Ask(Box<ask::Ask>),
-    /// Answer questions about a checkout
-    Answer(Box<answer::Answer>),
-    /// List the agents on the bus
-    Who(who::Who),
-    /// Send a message to agents or rooms
-    Say(say::Say),
-    /// Show unread mail
-    Inbox(inbox::Inbox),
-    /// Wait for mail
-    Listen(inbox::Listen),
+    #[command(flatten)]
+    Everyday(Everyday),
     /// Show what became of a message
     Status(say::Status),
     /// Join, leave, list and restrict rooms
@@ -139,6 +129,37 @@ pub(crate) enum Command {
     Version(version::Version),
 }
 
+// These are parsed without building the list of all the others.
+#[derive(Subcommand)]
+#[command(defer = true)]
+pub(crate) enum Everyday {
+    /// Ask agents about their checkouts, and verify the answers
+    Ask(Box<ask::Ask>),
+    /// Answer questions about a checkout
+    Answer(Box<answer::Answer>),
+    /// List the agents on the bus
+    Who(who::Who),
+    /// Send a message to agents or rooms
+    Say(say::Say),
+    /// Show unread mail
+    Inbox(inbox::Inbox),
+    /// Wait for mail
+    Listen(inbox::Listen),
+}
+
+impl Everyday {
+    fn run(self, out: Output) -> Running {
+        match self {
+            Self::Ask(command) => boxed(move || command.run(out)),
+            Self::Answer(command) => boxed(move || command.run(out)),
+            Self::Who(command) => boxed(move || command.run(out)),
+            Self::Say(command) => boxed(move || command.run(out)),
+            Self::Inbox(command) => boxed(move || command.run(out)),
+            Self::Listen(command) => boxed(move || command.run(out)),
+        }
+    }
+}
+
 impl Command {
     /// Only the bus has enough to do for more than one thread.
     pub(crate) fn runtime(&self) -> Builder {
@@ -150,12 +171,7 @@ impl Command {
 
     pub(crate) fn run(self, out: Output) -> Running {
         match self {
-            Self::Ask(command) => boxed(move || command.run(out)),
-            Self::Answer(command) => boxed(move || command.run(out)),
-            Self::Who(command) => boxed(move || command.run(out)),
-            Self::Say(command) => boxed(move || command.run(out)),
-            Self::Inbox(command) => boxed(move || command.run(out)),
-            Self::Listen(command) => boxed(move || command.run(out)),
+            Self::Everyday(command) => command.run(out),
             Self::Status(command) => boxed(move || command.run(out)),
             Self::Room(command) => boxed(move || command.run(out)),
             Self::Publish(command) => boxed(move || command.run(out)),
