@@ -77,7 +77,9 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     servers.into_iter().try_for_each(Process::stop)?;
 
     rows.push(row("bus start-up until a client is in", 50, &|bus, _| start_up(bus))?);
-    rows.push(Row::new(format!("`audit verify`, {messages} messages"), EMPTY, audits, Goal::None));
+    for (log, time) in [format!("{messages} messages"), EMPTY.into()].into_iter().zip(audits) {
+        rows.push(Row::alone(format!("`audit verify`, {log}"), time, Goal::None));
+    }
     Ok(rows)
 }
 
