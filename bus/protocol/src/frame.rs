@@ -321,6 +321,8 @@ pub enum Who {
     Answering,
     /// Every name with this handle, and with its repository if that is set.
     Handle(Handle),
+    /// Every name whose key was granted this role.
+    Holding(String),
     /// One name, which must be known.
     Name(String),
     /// One name, once it is known. This waits.

@@ -22,7 +22,7 @@ use crate::store::Store;
 const STEP: u64 = 2048;
 
 /// Bytes indexed in one step, for logs of large messages.
-const STEP_BYTES: usize = 1 << 20;
+const STEP_BYTES: usize = 256 << 10;
 
 const SCHEMA: &str = "
     PRAGMA journal_mode = WAL;

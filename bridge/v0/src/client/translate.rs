@@ -224,6 +224,7 @@ impl Translator {
         let mut agents = self.agents(prefix).await?.ok_or_else(no_roster)?;
         match who {
             Who::All => {}
+            Who::Holding(_) => agents.clear(),
             Who::Answering => agents.retain(|agent| !agent.presence.answers.is_empty()),
             Who::Handle(wanted) => agents.retain(|Agent { handle: held, .. }| {
                 held.handle == wanted.handle

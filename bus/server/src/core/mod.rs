@@ -40,7 +40,7 @@ const BATCH: usize = 256;
 const ANSWER_TIME: Duration = Duration::from_millis(1);
 
 /// The newest entries stay in memory, since they are the ones being delivered.
-const RECENT_BYTES: usize = 2 << 20;
+const RECENT_BYTES: usize = 1536 << 10;
 
 /// A checkpoint is signed after this much quiet, and at least every so many entries.
 const QUIET: Duration = Duration::from_secs(1);

@@ -201,6 +201,12 @@ impl Core {
                 return Ok(Step::Wait(Topic::Arrival(name.clone())));
             }
             Who::All => self.everyone()?,
+            Who::Holding(role) => {
+                let granted = |key| self.registry.grants(key).any(|grant| grant.role == *role);
+                let holders =
+                    self.registry.names().filter(|(_, owner)| owner.key.is_some_and(granted));
+                holders.map(|(name, _)| self.agent(name)).collect::<Result<_, _>>()?
+            }
             Who::Answering => {
                 self.everyone()?.into_iter().filter(|a| !a.presence.answers.is_empty()).collect()
             }

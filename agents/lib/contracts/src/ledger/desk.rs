@@ -58,9 +58,8 @@ impl Desk {
 
     /// The connected names that hold the role [`LEDGER`]. There should be one.
     pub async fn keepers(client: &Client) -> Result<Vec<String>, Failure> {
-        let agents = client.who(Who::All).await?.into_iter().filter(|agent| agent.online);
-        let keepers = agents.filter(|agent| agent.roles.iter().any(|role| role == LEDGER));
-        Ok(keepers.map(|keeper| keeper.name).collect())
+        let holders = client.who(Who::Holding(LEDGER.into())).await?.into_iter();
+        Ok(holders.filter(|holder| holder.online).map(|keeper| keeper.name).collect())
     }
 
     /// Reads from the ledger.
