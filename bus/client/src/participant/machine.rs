@@ -80,7 +80,7 @@ impl<S: State> Machine<S> {
         for handler in participant.handlers.get(envelope.kind.as_str()).into_iter().flatten() {
             if handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role)) {
                 let event = Event { payload: (), envelope: envelope.clone(), seq, at };
-                (handler.handle)(&mut self.state, event, &self.registry, &mut actions);
+                (handler.handle)(&mut self.state, event, &mut actions);
             }
         }
         if let Some(due) = actions.timer {

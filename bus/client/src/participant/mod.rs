@@ -26,7 +26,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::pin::Pin;
 
-use hivebus_protocol::{Json, Payload, Registry, Time, Verified};
+use hivebus_protocol::{Json, Payload, Time, Verified};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -43,11 +43,10 @@ pub struct Participant<S> {
 
 struct Handler<S> {
     role: Option<&'static str>,
-    handle: Judging<S>,
+    handle: Handle<S, Event<()>>,
 }
 
 type Handle<S, T> = Box<dyn Fn(&mut S, T, &mut Actions) + Send + Sync>;
-type Judging<S> = Box<dyn Fn(&mut S, Event<()>, &Registry, &mut Actions) + Send + Sync>;
 type Effect = Box<dyn Fn(Intent<Json>) -> Performing + Send + Sync>;
 type Performing = Pin<Box<dyn Future<Output = Result<(), String>> + Send>>;
 
@@ -107,7 +106,7 @@ impl<S: State> Participant<S> {
         mut self,
         handler: impl Fn(&mut S, Event<P>, &mut Actions) + Send + Sync + 'static,
     ) -> Self {
-        let handle = move |state: &mut S, event: Event<()>, _: &Registry, actions: &mut Actions| {
+        let handle = move |state: &mut S, event: Event<()>, actions: &mut Actions| {
             let Event { envelope, seq, at, .. } = event;
             match envelope.payload() {
                 Ok(payload) => handler(state, Event { payload, envelope, seq, at }, actions),
@@ -118,22 +117,6 @@ impl<S: State> Participant<S> {
             .entry(P::TYPE)
             .or_default()
             .push(Handler { role: P::ROLE, handle: Box::new(handle) });
-        self
-    }
-
-    /// Subscribes to these types undecoded, for a handler that judges their signers itself.
-    ///
-    /// It is given the names and roles as they were at that place in the log.
-    #[must_use]
-    pub fn on_types(
-        mut self,
-        types: &[&'static str],
-        handler: impl Fn(&mut S, Event<()>, &Registry, &mut Actions) + Clone + Send + Sync + 'static,
-    ) -> Self {
-        for kind in types {
-            let handle = Box::new(handler.clone());
-            self.handlers.entry(kind).or_default().push(Handler { role: None, handle });
-        }
         self
     }
 
