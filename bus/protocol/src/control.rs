@@ -88,10 +88,13 @@ impl Charter {
         let in_line = match previous {
             None => self.reason == Reason::Created && self.bus.epoch == 1,
             Some(previous) => {
+                let epoch_follows = match self.reason {
+                    Reason::Restored => self.bus.epoch > previous.bus.epoch,
+                    _ => self.bus.epoch == previous.bus.epoch,
+                };
                 self.reason != Reason::Created
                     && self.bus.id == previous.bus.id
-                    && self.bus.epoch.cmp(&previous.bus.epoch)
-                        == (self.reason == Reason::Restored).cmp(&false)
+                    && epoch_follows
                     && (self.reason == Reason::OperatorReset || self.operator == previous.operator)
             }
         };
