@@ -54,7 +54,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn file(path: &Path, problem: impl ToString) -> Self {
+    /// A problem with the file at `path`.
+    pub fn file(path: &Path, problem: impl ToString) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }
     }
 }

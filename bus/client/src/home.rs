@@ -78,8 +78,13 @@ impl Home {
     pub fn options(&self, name: &str) -> Result<Options, Error> {
         let mut options = Options::new(self.identity(name)?);
         options.pins = self.pins();
-        options.snapshot = Some(self.file_for("snapshots", name, "json"));
+        options.snapshot = Some(self.snapshot_file(name));
         Ok(options)
+    }
+
+    /// Where a participant called `name` keeps its snapshot.
+    pub fn snapshot_file(&self, name: &str) -> PathBuf {
+        self.file_for("snapshots", name, "json")
     }
 
     /// Connects to this home's running bus as `name`.

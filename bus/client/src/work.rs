@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use hivebus_protocol::frame::{Chunk, Receipt, Request, Terms};
-use hivebus_protocol::work::{Artifact, Close, Fence, Lease, Open, Renew, Take};
+use hivebus_protocol::work::{Artifact, Close, Fence, Lease, Lent, Open, Renew, Take};
 use hivebus_protocol::{Entry, Envelope, Hasher, Json, Payload, PublicKey, limits};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
@@ -41,8 +41,19 @@ impl Client {
         key: PublicKey,
     ) -> Result<Receipt, Error> {
         self.trust(guest, key).await?;
+        self.open_task_lending(thread, guest, key, Lent::default()).await
+    }
+
+    /// Admits `guest` for the task in `thread`, with a share of this key's grants. It pins nothing.
+    pub async fn open_task_lending(
+        &self,
+        thread: &str,
+        guest: &str,
+        key: PublicKey,
+        lent: Lent,
+    ) -> Result<Receipt, Error> {
         self.send(
-            self.in_thread(thread, guest, &Open { guest: guest.into(), key })
+            self.in_thread(thread, guest, &Open { guest: guest.into(), key, lent })
                 .with_id(format!("open-{thread}")),
         )
         .await

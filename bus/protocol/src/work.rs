@@ -37,13 +37,26 @@ pub const JUDGED_ARTIFACT: &str = "case.artifact";
 /// Begins the envelope's thread as a task, and admits a guest to the bus until it is closed.
 ///
 /// Sponsor and guest may send each other `task.*` and `lease.*` envelopes in that thread. Beyond
-/// that the guest can only talk, as its sponsor can, so no operator is needed.
+/// that the guest can only talk and use what it was [`Lent`], so no operator is needed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Open {
     /// A name that was never used, below the sponsor's: `SPONSOR/anything`.
     pub guest: String,
     /// The guest's key.
     pub key: PublicKey,
+    /// What the sponsor lends it of its own grants.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub lent: Lent,
+}
+
+/// Type patterns that a guest may use for as long as its sponsor may. No role comes with them.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lent {
+    /// What it may send.
+    pub send: Vec<String>,
+    /// What it may read.
+    pub read: Vec<String>,
 }
 
 impl Payload for Open {

@@ -224,8 +224,9 @@ impl Server {
     }
 
     async fn connect_as(&self, identity: Identity) -> anyhow::Result<Client> {
-        let mut options = Options::new(identity);
-        options.pins = Home::from_env()?.pins();
+        let (home, mut options) = (Home::from_env()?, Options::new(identity));
+        options.pins = home.pins();
+        options.snapshot = Some(home.snapshot_file(options.identity.name()));
         self.connect_with(options).await
     }
 

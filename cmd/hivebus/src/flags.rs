@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use hivebus_contracts::policy::Period;
 use hivebus_protocol::{Time, limits};
-use jiff::{Span, SpanRelativeTo};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 pub(crate) trait Switch {
@@ -41,12 +41,7 @@ pub(crate) fn unless_empty(path: &Option<PathBuf>) -> Option<&PathBuf> {
 }
 
 pub(crate) fn duration(text: &str) -> anyhow::Result<Duration> {
-    let text = text.trim();
-    let span: Span =
-        if text == "0" { Span::new() } else { text.parse().ok().context(DURATION_HINT)? };
-    let duration =
-        span.to_duration(SpanRelativeTo::days_are_24_hours()).ok().context(DURATION_HINT)?;
-    duration.try_into().ok().context("it must be non-negative")
+    Ok(text.parse::<Period>()?.0)
 }
 
 pub(crate) fn positive_duration(text: &str) -> anyhow::Result<Duration> {
@@ -88,8 +83,6 @@ pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
 pub(crate) fn is_ready(file: impl std::os::fd::AsFd, to: PollFlags, patience: Duration) -> bool {
     poll(&mut [PollFd::new(&file, to)], Timespec::try_from(patience).ok().as_ref()) == Ok(1)
 }
-
-const DURATION_HINT: &str = "write a duration such as 500ms, 1.5s, 1h30m or 7d";
 
 #[cfg(test)]
 mod tests {

@@ -51,7 +51,7 @@ pub fn unbundle(into: &Location, file: &Path, head: &str, branch: &str) -> Resul
     git(into, &arguments.collect::<Vec<_>>()).map(drop)
 }
 
-fn git(location: &Location, arguments: &[&[u8]]) -> Result<String, Error> {
+pub(crate) fn git(location: &Location, arguments: &[&[u8]]) -> Result<String, Error> {
     Ok(Program::new(location)?.run(arguments)?.trim().to_str_lossy().into_owned())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! [`locate`] names the checkout that holds a path. A [`Checkout`] answers questions about one, and
 //! its answers agree with git: what gix cannot read is asked of the `git` program. Only
-//! [`branch`] writes to a repository or takes its locks, and variables such as `GIT_DIR` are ignored.
+//! [`branch`] and [`Mirror`] write to a repository or take its locks, and variables such as `GIT_DIR` are ignored.
 
 pub mod branch;
 mod checkout;
@@ -10,6 +10,7 @@ mod error;
 mod expect;
 mod history;
 mod location;
+mod mirror;
 mod native;
 mod paths;
 mod program;
@@ -25,5 +26,6 @@ pub use checkout::Checkout;
 pub use error::Error;
 pub use expect::expect;
 pub use location::{Location, Role, locate};
+pub use mirror::{Mirror, objects_of, tip};
 pub use paths::quote_path;
 pub use report::{Base, Changes, Commit, FileState, Head, Method, Provenance, Status};

@@ -4,19 +4,29 @@
 //! [`Participant`](hivebus_client::Participant) is shown a payload only if its signer held the
 //! payload's role at that place in the log.
 
+/// Gives each payload its type, and the role that its signer must hold.
+macro_rules! payloads {
+    ($($payload:ty = $kind:literal $(by $role:ident)?,)*) => {
+        $(impl hivebus_protocol::Payload for $payload {
+            const TYPE: &str = $kind;
+            $(const ROLE: Option<&str> = Some($crate::role::$role);)?
+        })*
+    };
+}
+
+pub mod alert;
 pub mod case;
+pub mod change;
+pub mod commits;
 pub mod fleet;
 pub mod ledger;
+pub mod place;
+pub mod policy;
+pub mod request;
+pub mod role;
 pub mod task;
+pub mod work;
 
-/// The roles that contracts name. The operator holds them all.
-pub mod role {
-    /// May pause and resume the fleet.
-    pub const GOVERNOR: &str = "governor";
-
-    /// May verify a diagnosis that another wrote.
-    pub const VERIFIER: &str = "verifier";
-
-    /// May say what became of a promotion.
-    pub const LEDGER: &str = "ledger";
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -32,6 +32,11 @@ impl Actions {
         self.push(Envelope::new(&self.name, payload, self.at));
     }
 
+    /// As [`publish`](Self::publish), in a thread.
+    pub fn publish_in(&mut self, thread: &str, payload: &impl Payload) {
+        self.push(Envelope::new(&self.name, payload, self.at).in_thread(thread));
+    }
+
     /// Sends a payload to a name or a `#room`.
     pub fn send(&mut self, to: &str, payload: &impl Payload) {
         self.push(Envelope::new(&self.name, payload, self.at).to([to]));

@@ -40,6 +40,11 @@ impl<S: State> Machine<S> {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// Who owns which name and holds which role, at this place.
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
     /// When the timer is due, if it is set.
     pub fn timer(&self) -> Option<Time> {
         self.timer.map(|tick| tick.due)
@@ -79,7 +84,8 @@ impl<S: State> Machine<S> {
         }
         for handler in participant.handlers.get(envelope.kind.as_str()).into_iter().flatten() {
             if handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role)) {
-                let event = Event { payload: (), envelope: envelope.clone(), seq, at };
+                let signer = self.registry.authority(&envelope.from, envelope.signer());
+                let event = Event { payload: (), envelope: envelope.clone(), signer, seq, at };
                 (handler.handle)(&mut self.state, event, &mut actions);
             }
         }
@@ -92,7 +98,7 @@ impl<S: State> Machine<S> {
 
 impl<S> Participant<S> {
     /// Every type that a [`Machine`] needs to see.
-    pub(super) fn filter(&self) -> Filter {
+    pub fn filter(&self) -> Filter {
         Filter::types(self.handlers.keys().chain(&control::PUBLIC).chain(&NOTES_TO_SELF).copied())
     }
 }

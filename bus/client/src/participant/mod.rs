@@ -20,24 +20,30 @@
 
 mod actions;
 mod machine;
+mod reader;
 mod runner;
+mod view;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::pin::Pin;
 
+use hivebus_protocol::registry::Authority;
 use hivebus_protocol::{Json, Payload, Time, Verified};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use self::actions::Actions;
 pub use self::machine::Machine;
+pub use self::view::View;
 
 /// What a participant with state `S` does on each type of event.
 pub struct Participant<S> {
     handlers: BTreeMap<&'static str, Vec<Handler<S>>>,
     timer: Option<Handle<S, Time>>,
     effects: BTreeMap<&'static str, Effect>,
+    /// The types of which it must see every entry.
+    needs: BTreeSet<&'static str>,
     version: u32,
 }
 
@@ -57,6 +63,8 @@ pub struct Event<P> {
     pub payload: P,
     /// The envelope that it came in.
     pub envelope: Verified,
+    /// What stood behind its signer.
+    pub signer: Authority,
     /// Its place in the log.
     pub seq: u64,
     /// The bus's time for it. This is the participant's "now".
@@ -95,7 +103,13 @@ impl<S: Default + Serialize + DeserializeOwned + Send + 'static> State for S {}
 impl<S: State> Participant<S> {
     /// A participant that starts from `S::default()` and subscribes to nothing yet.
     pub fn new() -> Self {
-        Self { handlers: BTreeMap::new(), timer: None, effects: BTreeMap::new(), version: 0 }
+        Self {
+            handlers: BTreeMap::new(),
+            timer: None,
+            effects: BTreeMap::new(),
+            needs: BTreeSet::new(),
+            version: 0,
+        }
     }
 
     /// Subscribes to the payload type `P`. A payload that does not decode is skipped.
@@ -107,16 +121,28 @@ impl<S: State> Participant<S> {
         handler: impl Fn(&mut S, Event<P>, &mut Actions) + Send + Sync + 'static,
     ) -> Self {
         let handle = move |state: &mut S, event: Event<()>, actions: &mut Actions| {
-            let Event { envelope, seq, at, .. } = event;
+            let Event { envelope, signer, seq, at, .. } = event;
             match envelope.payload() {
-                Ok(payload) => handler(state, Event { payload, envelope, seq, at }, actions),
+                Ok(payload) => {
+                    handler(state, Event { payload, envelope, signer, seq, at }, actions)
+                }
                 Err(error) => tracing::warn!("skipped entry {seq}: {error}"),
             }
         };
+        self.needs.extend(P::ROLE.map(|_| P::TYPE));
         self.handlers
             .entry(P::TYPE)
             .or_default()
             .push(Handler { role: P::ROLE, handle: Box::new(handle) });
+        self
+    }
+
+    /// Refuses to run, rather than miss entries, without a grant to read all of these types.
+    ///
+    /// A type that has a [`Payload::ROLE`] is needed in this way already.
+    #[must_use]
+    pub fn needing(mut self, types: impl IntoIterator<Item = &'static str>) -> Self {
+        self.needs.extend(types);
         self
     }
 

@@ -4,18 +4,16 @@ use std::collections::HashSet;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use hivebus_protocol::control::{BusId, Charter};
 use hivebus_protocol::frame::{Request, Terms};
-use hivebus_protocol::name::OPERATOR;
-use hivebus_protocol::{Code, Digest, Entry, Envelope, Filter, Payload, Registry};
-use serde::{Deserialize, Serialize};
+use hivebus_protocol::{Code, Entry, Envelope, Payload};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::actions::action_prefix;
+use super::reader::Reader;
 use super::{Intent, Machine, Outcome, Participant, State};
 use crate::client::replied;
-use crate::{Client, Error, Follower, files, now};
+use crate::{Client, Error, now};
 
 /// How soon after a change the snapshot is saved. It bounds the replay after a crash.
 const SAVE_AFTER: Duration = Duration::from_secs(1);
@@ -23,27 +21,10 @@ const SAVE_AFTER: Duration = Duration::from_secs(1);
 /// The pause before repeating an action that the bus could not take just now.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
-struct Snapshot<M> {
-    fits: Fit,
-    cursor: u64,
-    machine: M,
-}
-
-/// Everything that a snapshot's meaning depends on.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Fit {
-    bus: BusId,
-    filter: Filter,
-    version: u32,
-}
-
 struct Runner<'a, S> {
     participant: &'a Participant<S>,
     client: &'a Client,
-    fits: Fit,
-    machine: Machine<S>,
-    events: Follower,
+    reader: Reader<S>,
     /// The id of the last action of earlier runs. Actions up to it are replay.
     acted: String,
     /// The head when this run began. An intent up to it may have been carried out.
@@ -63,7 +44,7 @@ impl<S: State> Participant<S> {
         loop {
             let mut runner = Runner::start(self, client).await?;
             // After a restore the log is another one, and the state must be built again.
-            while client.bus() == runner.fits.bus {
+            while runner.reader.is_current() {
                 runner.turn().await?;
             }
         }
@@ -72,26 +53,13 @@ impl<S: State> Participant<S> {
 
 impl<'a, S: State> Runner<'a, S> {
     async fn start(participant: &'a Participant<S>, client: &'a Client) -> Result<Self, Error> {
-        let (_, inherited) = trusted_charters(client).await?;
-        let fits =
-            Fit { bus: client.bus(), filter: participant.filter(), version: participant.version };
-        let saved = client.0.snapshot.as_deref().and_then(|path| files::read(path).ok()?);
-        let saved = saved.and_then(|text| serde_json::from_str::<Snapshot<_>>(&text).ok());
-        let (cursor, machine) =
-            match saved.filter(|saved| saved.fits == fits && saved.cursor <= inherited) {
-                Some(Snapshot { cursor, machine, .. }) => (cursor, machine),
-                None => (0, Machine::new(client.name())),
-            };
-        let guarded =
-            participant.handlers.iter().filter(|(_, all)| all.iter().any(|one| one.role.is_some()));
-        let guarded = guarded.map(|(kind, _)| kind.to_string()).collect();
+        let file = client.0.snapshot.clone();
+        let (reader, inherited) = Reader::start(participant, client, file).await?;
         let last = client.call(Request::LastId { prefix: action_prefix(client.name()) }).await?;
         Ok(Self {
             participant,
             client,
-            events: client.follow(fits.filter.clone(), cursor).requiring(guarded),
-            fits,
-            machine,
+            reader,
             acted: replied!(Id, last)?.unwrap_or_default(),
             inherited,
             started: HashSet::new(),
@@ -101,16 +69,16 @@ impl<'a, S: State> Runner<'a, S> {
     }
 
     async fn turn(&mut self) -> Result<(), Error> {
-        let replaying = self.events.cursor() < self.inherited;
+        let replaying = self.reader.events.cursor() < self.inherited;
         if !replaying {
             self.start_effects();
         }
-        let tick = self.machine.timer.map(|tick| (format!("tick-{}", tick.set_by), tick));
+        let tick = self.reader.machine.timer.map(|tick| (format!("tick-{}", tick.set_by), tick));
         let tick = tick.filter(|(id, _)| !replaying && !self.started.contains(id));
         let until_tick = tick.as_ref().map(|(_, tick)| tick.due.since(now()));
 
         tokio::select! {
-            page = self.events.page(!replaying) => {
+            page = self.reader.events.page(!replaying) => {
                 for entry in page?.entries {
                     self.step(&entry).await?;
                 }
@@ -126,24 +94,17 @@ impl<'a, S: State> Runner<'a, S> {
                 let outcome = done.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
                 self.note_to_self(&format!("done-{}", outcome.key), &outcome).await?;
             }
-            () = sleep_until(self.save_at.unwrap_or_else(Instant::now)), if self.save_at.is_some() => self.save(),
+            () = sleep_until(self.save_at.unwrap_or_else(Instant::now)), if self.save_at.is_some() => {
+                self.save_at = None;
+                self.reader.save();
+            }
         }
         Ok(())
     }
 
     async fn step(&mut self, entry: &Entry) -> Result<(), Error> {
-        if self.client.bus() != self.fits.bus {
-            return Ok(());
-        }
-        if entry.route.kind == Charter::TYPE
-            && !trusted_charters(self.client).await?.0.contains(&entry.digest)
-        {
-            return Err(Error::Protocol(format!(
-                "entry {} is a charter that leads nowhere",
-                entry.seq
-            )));
-        }
-        for action in self.machine.step(self.participant, entry) {
+        self.reader.check(entry).await?;
+        for action in self.reader.step(self.participant, entry) {
             if action.message_id > self.acted {
                 self.act(action).await?;
             }
@@ -152,7 +113,7 @@ impl<'a, S: State> Runner<'a, S> {
     }
 
     fn start_effects(&mut self) {
-        let Machine { intents, timer, .. } = &self.machine;
+        let Machine { intents, timer, .. } = &self.reader.machine;
         let tick = timer.map(|tick| format!("tick-{}", tick.set_by));
         self.started.retain(|id| intents.contains_key(id) || Some(id) == tick.as_ref());
         for (key, (seq, intended)) in
@@ -178,7 +139,7 @@ impl<'a, S: State> Runner<'a, S> {
     }
 
     async fn act(&self, action: Envelope) -> Result<(), Error> {
-        let terms = Terms { queue: true, epoch: Some(self.fits.bus.epoch), ..Terms::default() };
+        let terms = Terms { queue: true, epoch: Some(self.reader.bus().epoch), ..Terms::default() };
         loop {
             let Err(error) = self.client.deliver(action.clone(), terms.clone()).await else {
                 return Ok(());
@@ -207,35 +168,4 @@ impl<'a, S: State> Runner<'a, S> {
             sleep(pause.unwrap_or(RETRY_AFTER)).await;
         }
     }
-
-    /// A snapshot that cannot be saved costs only a longer replay.
-    fn save(&mut self) {
-        self.save_at = None;
-        let Some(path) = &self.client.0.snapshot else { return };
-        let snapshot = Snapshot {
-            fits: self.fits.clone(),
-            cursor: self.events.cursor(),
-            machine: &self.machine,
-        };
-        let saved = serde_json::to_vec(&snapshot)
-            .map_err(Into::into)
-            .and_then(|bytes| files::replace(path, &bytes));
-        if let Err(error) = saved {
-            tracing::warn!("cannot save the snapshot {}: {error}", path.display());
-        }
-    }
-}
-
-/// The digests of the log's charters, if they lead to the pinned operator key, and the log's head.
-async fn trusted_charters(client: &Client) -> Result<(Vec<Digest>, u64), Error> {
-    let (charters, rest) = client.tail(Filter::types([Charter::TYPE]), usize::MAX).await?;
-    let mut registry = Registry::default();
-    for entry in &charters {
-        registry.advance(&entry.verify()?, entry.seq)?;
-    }
-    let operator = registry
-        .key_of(OPERATOR)
-        .ok_or_else(|| Error::Protocol("its log has no charter".into()))?;
-    client.trust(OPERATOR, operator).await?;
-    Ok((charters.iter().map(|entry| entry.digest).collect(), rest.cursor()))
 }

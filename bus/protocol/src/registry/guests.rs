@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Fact, Judgement, Owner, Registry};
-use crate::control::{Enrol, Invite};
+use crate::control::{Enrol, Grant, Invite};
 use crate::name::{self, OPERATOR};
-use crate::work::{Lease, Open, stands_alone};
+use crate::work::{Lease, Lent, Open, stands_alone};
 use crate::{Code, PublicKey, Refusal, Verified, type_matches};
 
 /// A thread that was opened with a guest.
@@ -17,6 +17,9 @@ pub struct Task {
     pub guest: String,
     /// Whether it has ended.
     pub closed: bool,
+    /// What the guest may use of the sponsor's grants.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub lent: Lent,
 }
 
 /// The operator's leave for one machine to enrol.
@@ -59,6 +62,20 @@ impl Registry {
         !self.is_revoked(key) && self.names().any(|(_, o)| o.machine && o.key == Some(key))
     }
 
+    /// The patterns that `name` was lent, as far as its sponsor's grants cover them now.
+    pub(super) fn borrowed(
+        &self,
+        name: &str,
+        asked: fn(&Lent) -> &[String],
+        granted: fn(&Grant) -> &[String],
+    ) -> Vec<String> {
+        let Some(task) = self.task_of(name).filter(|task| !task.closed) else { return Vec::new() };
+        let grants = || self.key_of(&task.sponsor).into_iter().flat_map(|key| self.grants(key));
+        let covered =
+            |lent: &&String| grants().flat_map(granted).any(|own| type_matches(own, lent));
+        asked(&task.lent).iter().filter(covered).cloned().collect()
+    }
+
     /// Checks that `name`, if it is a guest, is still welcome.
     pub(super) fn check_task_is_open(&self, name: &str) -> Result<(), Refusal> {
         let Some(task) = self.task_of(name) else { return Ok(()) };
@@ -83,7 +100,7 @@ impl Registry {
     }
 
     pub(super) fn judge_open(&self, envelope: &Verified) -> Judgement {
-        let (sponsor, thread, Open { guest, key }) =
+        let (sponsor, thread, Open { guest, key, lent }) =
             (&envelope.from, &envelope.thread_id, envelope.payload()?);
         name::check("name", &guest)?;
         let below = guest.strip_prefix(sponsor.as_str()).is_some_and(|rest| rest.starts_with('/'));
@@ -103,7 +120,7 @@ impl Registry {
         // A key that the operator has spoken of would bring its roles along.
         Code::Invalid.unless(!self.keys.contains_key(&key), || "a guest needs a fresh key")?;
         let owner = Owner { key: Some(key), guest_of: Some(thread.clone()), ..Owner::default() };
-        let task = Task { sponsor: sponsor.clone(), guest: guest.clone(), closed: false };
+        let task = Task { sponsor: sponsor.clone(), guest: guest.clone(), closed: false, lent };
         Ok(vec![Fact::Task(thread.clone(), task), Fact::Name(guest, owner)])
     }
 

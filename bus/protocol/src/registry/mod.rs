@@ -92,6 +92,24 @@ pub struct Standing {
     pub revoked: bool,
 }
 
+/// What stood behind a signer at one place in the log.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Authority {
+    /// Whether it was the operator.
+    pub is_operator: bool,
+    /// The roles that it was granted.
+    pub roles: Vec<String>,
+    /// Its sponsor's, if it was a task's guest.
+    pub sponsor: Option<Box<Authority>>,
+}
+
+impl Authority {
+    /// Whether it held `role` itself. The operator holds every role.
+    pub fn holds(&self, role: &str) -> bool {
+        self.is_operator || self.roles.iter().any(|held| held == role)
+    }
+}
+
 /// A room.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Room {
@@ -203,6 +221,18 @@ impl Registry {
         self.key_of(OPERATOR) == Some(key) || self.grants(key).any(|grant| grant.role == role)
     }
 
+    /// What stands behind the name that `key` signs under.
+    pub fn authority(&self, name: &str, key: PublicKey) -> Authority {
+        let sponsor = self.task_of(name).and_then(|task| {
+            Some(self.authority(&task.sponsor, self.key_of(&task.sponsor)?).into())
+        });
+        Authority {
+            is_operator: self.key_of(OPERATOR) == Some(key),
+            roles: self.grants(key).map(|grant| grant.role.clone()).collect(),
+            sponsor,
+        }
+    }
+
     /// Whether the operator has shut `key` out.
     pub fn is_revoked(&self, key: PublicKey) -> bool {
         self.keys.get(&key).is_some_and(|standing| standing.revoked)
@@ -212,7 +242,10 @@ impl Registry {
     pub fn scope(&self, name: &str) -> Scope {
         let types = match (name, self.key_of(name)) {
             (OPERATOR, _) => vec!["*".into()],
-            (_, Some(key)) => self.grants(key).flat_map(|grant| grant.read.clone()).collect(),
+            (_, Some(key)) => {
+                let borrowed = self.borrowed(name, |lent| &lent.read, |grant| &grant.read);
+                self.grants(key).flat_map(|grant| grant.read.clone()).chain(borrowed).collect()
+            }
             (_, None) => Vec::new(),
         };
         let rooms = self.rooms.iter().filter(|(_, room)| room.admits(name));
@@ -240,7 +273,9 @@ impl Registry {
             // A participant's timers and intents are notes to itself.
             _ if type_matches("participant.*", kind) && envelope.to == [from] => Ok(()),
             _ => {
-                let mut granted = self.grants(envelope.signer()).flat_map(|grant| &grant.send);
+                let borrowed = self.borrowed(from, |lent| &lent.send, |grant| &grant.send);
+                let granted = self.grants(envelope.signer()).flat_map(|grant| &grant.send);
+                let mut granted = granted.chain(&borrowed);
                 Code::Forbidden.unless(granted.any(|pattern| type_matches(pattern, kind)), || {
                     format!(
                         "{from} has no grant to send {kind}; the operator can run \

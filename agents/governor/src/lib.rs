@@ -1,0 +1,1 @@
+//! Decides who works on what, within the budget.

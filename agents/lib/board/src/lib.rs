@@ -1,0 +1,1 @@
+//! The fleet as the log has it: tasks, agents, spend and alerts.

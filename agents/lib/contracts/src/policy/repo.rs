@@ -1,0 +1,108 @@
+//! One repository's settings.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Period;
+
+/// A repository that the fleet works on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Repo {
+    /// Its folder. The file may give it relative to itself; in force, it is absolute.
+    pub path: PathBuf,
+    /// The branch that tasks start from and changes land on.
+    pub branch: String,
+    /// A shell command that prepares a fresh clone.
+    pub setup: Option<String>,
+    /// Shell commands that must pass on the merged result, where there is no forge to run them.
+    pub checks: Vec<String>,
+    /// How long the set-up, and each check, may take.
+    pub timeout: Period,
+    /// Folders below the private home that are kept from task to task.
+    pub caches: Vec<String>,
+    /// Untracked files that are copied into each clone.
+    pub copy: Vec<String>,
+    /// Hosts that its tasks, set-up and checks may reach.
+    pub hosts: Vec<String>,
+    /// Turns that may run on it at once. Without it, only the fleet's cap applies.
+    pub max_running: Option<u32>,
+    /// The ledger's project whose work orders are its tasks. Without it, the repository's name.
+    pub project: Option<String>,
+    /// What a merge needs.
+    pub merge: Merge,
+    /// Where it is hosted. Without it, changes land in the folder itself.
+    pub forge: Option<Forge>,
+}
+
+impl Default for Repo {
+    fn default() -> Self {
+        Self {
+            path: ".".into(),
+            branch: "main".into(),
+            setup: None,
+            checks: Vec::new(),
+            timeout: Period::minutes(30),
+            caches: Vec::new(),
+            copy: Vec::new(),
+            hosts: Vec::new(),
+            max_running: None,
+            project: None,
+            merge: Merge::default(),
+            forge: None,
+        }
+    }
+}
+
+impl Repo {
+    /// The references that may hold the tip of `branch` in the folder. The first that exists does.
+    ///
+    /// The forge bridge keeps a hosted branch under a reference of its own, and leaves the person's alone.
+    pub fn tips(&self, branch: &str) -> Vec<String> {
+        let hosted = self.forge.as_ref().map(|_| format!("refs/hivebus/forge/{branch}"));
+        hosted.into_iter().chain([format!("refs/heads/{branch}")]).collect()
+    }
+}
+
+/// What a merge needs, beyond what every merge does.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Merge {
+    /// Whether a change may merge with no checks at all.
+    pub no_ci: bool,
+    /// Approving reviews, each from someone other than the author.
+    pub reviews: u32,
+    /// Whether each commit must be signed off by its author.
+    pub dco: bool,
+    /// Paths whose changes need a person's approval at every level.
+    pub reserved_paths: Vec<String>,
+}
+
+impl Default for Merge {
+    fn default() -> Self {
+        Self { no_ci: false, reviews: 1, dco: false, reserved_paths: Vec::new() }
+    }
+}
+
+/// A hosted repository.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Forge {
+    /// Which kind of host.
+    pub kind: ForgeKind,
+    /// The repository's web address.
+    pub url: String,
+    /// The variable of the bridge's environment that holds its token.
+    pub token_env: Option<String>,
+}
+
+/// A kind of host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ForgeKind {
+    /// GitHub, or GitHub Enterprise Server.
+    GitHub,
+    /// Gitea.
+    Gitea,
+}

@@ -1,0 +1,1 @@
+//! Merges a change only on signed statements about that commit.

@@ -1,0 +1,1 @@
+//! Finds what weakens a project in a proposed change.

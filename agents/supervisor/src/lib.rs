@@ -1,0 +1,1 @@
+//! Reads hivebus.toml, and keeps the fleet's processes running.

@@ -1,0 +1,1 @@
+//! Tells a hung agent from a busy one, and orders restarts.

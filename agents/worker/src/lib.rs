@@ -1,0 +1,1 @@
+//! Runs an agent on the tasks that the governor gives it.

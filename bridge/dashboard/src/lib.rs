@@ -1,0 +1,1 @@
+//! A web page for the person who runs the fleet.

@@ -1,0 +1,1 @@
+//! Holds the forge's credentials, and carries out the relay's orders.

@@ -1,0 +1,1 @@
+//! Links buses through NATS JetStream.
