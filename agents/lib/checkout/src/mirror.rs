@@ -16,7 +16,8 @@ pub struct Mirror {
 impl Mirror {
     /// Opens the mirror of the repository at `source` in the folder `dir`, making it if need be.
     pub fn open(dir: &Path, source: &Path) -> Result<Self, Error> {
-        let source = locate(source)?;
+        let found = |path: &Path| locate(path)?.ok_or_else(|| Error::NotACheckout(path.into()));
+        let source = found(source)?;
         if !dir.join("objects/info").exists() {
             let format = git(&source, &[b"rev-parse", b"--show-object-format"])?;
             let format = format!("--object-format={format}");
@@ -26,7 +27,7 @@ impl Mirror {
         let alternates = dir.join("objects/info/alternates");
         std::fs::write(&alternates, objects_of(&source)?.as_os_str().as_bytes())
             .map_err(|error| Error::io(&alternates, error))?;
-        Ok(Self { own: locate(dir)?, source })
+        Ok(Self { own: found(dir)?, source })
     }
 
     /// The mirror itself.
