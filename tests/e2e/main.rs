@@ -4,6 +4,7 @@
 mod asking;
 mod boardroom;
 mod dispatch;
+mod fleet;
 mod http;
 mod intake;
 mod ledger;

@@ -1,1 +1,19 @@
-//! Reads hivebus.toml, and keeps the fleet's processes running.
+//! Reads `hivebus.toml`, and keeps the fleet's processes running.
+//!
+//! [`Settings`] turns the file into a policy, which [`apply`] has the operator sign onto the bus.
+//! From there on only the signed policy counts: a [`Crew`] runs the processes that it calls for.
+
+mod appoint;
+mod crew;
+mod error;
+mod notify;
+mod settings;
+mod starter;
+mod trust;
+
+pub use crate::appoint::{apply, appoint, is_appointed, parts};
+pub use crate::crew::{Crew, News};
+pub use crate::error::Error;
+pub use crate::settings::{FILE_NAME, Settings, host_commands};
+pub use crate::starter::Starter;
+pub use crate::trust::{Standing, Trusted};

@@ -62,6 +62,14 @@ impl Server {
         self.address_for(None)
     }
 
+    /// The `--server` that leads a child process to this bus, but does not let it start one.
+    pub(crate) fn for_children(&self) -> anyhow::Result<std::ffi::OsString> {
+        Ok(match self.address()? {
+            Address::Home(home) => home.socket().into(),
+            _ => self.server.clone().unwrap_or_default().into(),
+        })
+    }
+
     fn address_for(&self, client: Option<&Options>) -> anyhow::Result<Address> {
         if let Some(url) = self.http_url() {
             return Ok(Address::Http(Http::new(url, self.session.settings(client)?)?));

@@ -63,7 +63,7 @@ fn key_of(world: &World, name: &str) -> String {
     world.home().identity(name).unwrap().key().public().to_string()
 }
 
-fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async { tokio::time::timeout(crate::world::PATIENCE, future).await.unwrap() })
 }

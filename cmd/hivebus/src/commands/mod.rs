@@ -20,6 +20,7 @@ mod rooms;
 mod say;
 mod serve;
 mod setup;
+mod up;
 mod version;
 mod who;
 
@@ -109,6 +110,16 @@ pub(crate) enum Command {
     Spec,
     /// Print an example thread that can be replayed, as JSON
     SampleCase,
+    /// Start the fleet that hivebus.toml describes
+    Up(up::Up),
+    /// Run one of the fleet's participants, on any machine
+    Run(up::Run),
+    /// Give a name the roles of one of the fleet's participants
+    Appoint(up::Appoint),
+    /// Show the policy in force, or put a new one in force
+    Policy(up::Policy),
+    /// Let a repository's tasks reach a host
+    Allow(up::Allow),
     /// Run the bus in the foreground
     Serve(serve::Serve),
     /// Stop the bus
@@ -203,6 +214,11 @@ impl Command {
             Self::Watch(command) => boxed(move || command.run(out)),
             Self::Spec => boxed(async move || intake::spec()),
             Self::SampleCase => boxed(async move || intake::sample_case()),
+            Self::Up(command) => boxed(move || command.run(out)),
+            Self::Run(command) => boxed(move || command.run(out)),
+            Self::Appoint(command) => boxed(move || command.run(out)),
+            Self::Policy(command) => boxed(move || command.run(out)),
+            Self::Allow(command) => boxed(move || command.run(out)),
             Self::Serve(command) => boxed(move || command.run()),
             Self::Stop(command) => boxed(move || command.run(out)),
             Self::Token(command) => boxed(async move || command.run(out)),

@@ -13,7 +13,7 @@ mod watchdog;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hivebus_protocol::{Digest, Json, Time};
+use hivebus_protocol::{Digest, Json, Time, json};
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::*;
@@ -62,7 +62,7 @@ pub enum Sandbox {
 /// The operator replaces the policy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SetPolicy {
-    /// The SHA-256 of `policy`, as it is written here.
+    /// The SHA-256 of `policy`, as it is signed.
     pub hash: Digest,
     /// The [`Policy`].
     pub policy: Json,
@@ -104,7 +104,7 @@ impl SetPolicy {
     /// The order that puts `policy` in force.
     pub fn new(policy: &Policy, source: impl Into<String>) -> Self {
         let policy = Json::of(policy);
-        Self { hash: Digest::of(policy.text().as_bytes()), policy, source: source.into() }
+        Self { hash: hash_of(&policy), policy, source: source.into() }
     }
 }
 
@@ -112,8 +112,11 @@ impl InForce {
     /// A policy that cannot be understood leaves none in force, so that nothing runs under an old one.
     pub(crate) fn of(order: &SetPolicy, seq: u64, at: Time) -> Option<Self> {
         let SetPolicy { hash, policy, source } = order;
-        let policy =
-            policy.parse().ok().filter(|_| Digest::of(policy.text().as_bytes()) == *hash)?;
+        let policy = policy.parse().ok().filter(|_| hash_of(policy) == *hash)?;
         Some(Self { policy, hash: *hash, source: source.clone(), seq, at })
     }
+}
+
+fn hash_of(policy: &Json) -> Digest {
+    Digest::of(json::compact(policy).as_bytes())
 }

@@ -1,0 +1,168 @@
+//! One process for each part that the policy in force calls for.
+
+mod keep;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use hivebus_client::{Client, Participant};
+use hivebus_contracts::alert::{Alert, Clear};
+use hivebus_contracts::fleet::Fleet;
+use hivebus_contracts::role::Part;
+use serde::Serialize;
+use tokio::process::Command;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use self::keep::Keeper;
+use crate::{Error, notify, parts};
+
+/// Keeps the fleet's processes running.
+pub struct Crew {
+    /// The supervisor's own connection.
+    pub client: Client,
+    /// The command that runs a part. It prints a line of JSON, with a `pid`, once it is ready.
+    pub command: Arc<dyn Fn(&Part) -> Command + Send + Sync>,
+    /// Parts that run elsewhere.
+    pub except: Vec<Part>,
+}
+
+/// What a [`Crew`] has to tell.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "status", rename_all = "snake_case")]
+pub enum News {
+    /// Every part has started, or has failed its first try.
+    Up {
+        /// The processes that started, by name.
+        participants: BTreeMap<String, u32>,
+    },
+    /// A part started after that.
+    Started {
+        /// Its name.
+        participant: String,
+        /// Its process.
+        pid: u32,
+    },
+    /// A part ended unasked, and will be started again.
+    Died {
+        /// Its name.
+        participant: String,
+        /// How it ended.
+        cause: String,
+    },
+    /// A part wrote a line to its standard error.
+    Said {
+        /// Its name.
+        participant: String,
+        /// The line.
+        line: String,
+    },
+    /// An alert was raised.
+    Alert(Alert),
+}
+
+#[derive(Default, Serialize, serde::Deserialize)]
+struct Seen {
+    fleet: Fleet,
+    alerts: BTreeMap<String, Alert>,
+}
+
+impl Crew {
+    /// Runs until `stop`, and returns once every process has ended.
+    pub async fn run(self, stop: impl Future, mut tell: impl FnMut(News)) -> Result<(), Error> {
+        let (mut keepers, mut wanted) = (JoinSet::new(), BTreeMap::new());
+        let notifier = notify::participant();
+        let ended = tokio::select! {
+            _ = stop => Ok(()),
+            Err(error) = notifier.run(&self.client) => Err(error.into()),
+            ended = self.follow(&mut keepers, &mut wanted, &mut tell) => ended,
+        };
+        drop(wanted);
+        keepers.join_all().await;
+        ended
+    }
+
+    /// A keeper runs for as long as its sender is in `wanted`.
+    async fn follow(
+        &self,
+        keepers: &mut JoinSet<()>,
+        wanted: &mut BTreeMap<Part, watch::Sender<()>>,
+        tell: &mut impl FnMut(News),
+    ) -> Result<(), Error> {
+        let mut view = Fleet::track(Participant::new(), |seen: &mut Seen| &mut seen.fleet)
+            .on::<Alert>(|seen, e, _| _ = seen.alerts.insert(e.payload.key.clone(), e.payload))
+            .on::<Clear>(|seen, event, _| _ = seen.alerts.remove(&event.payload.key))
+            .view(&self.client, "crew")
+            .await?;
+        let (news, mut incoming) = mpsc::unbounded_channel();
+        let (mut muster, mut told) = (Muster::default(), view.state().alerts.clone());
+        loop {
+            let Seen { fleet, alerts } = view.state();
+            let mut called =
+                fleet.policy().map_or_else(Vec::new, |in_force| parts(&in_force.policy));
+            called.retain(|part| !self.except.contains(part));
+            wanted.retain(|part, _| called.contains(part));
+            for part in called {
+                wanted.entry(part.clone()).or_insert_with(|| {
+                    let (hold, held) = watch::channel(());
+                    muster.expect(part.name());
+                    let alerted = alerts.contains_key(&keep::alert_key(&part));
+                    let (client, command) = (self.client.clone(), self.command.clone());
+                    keepers.spawn(
+                        Keeper { part, client, command, news: news.clone() }.run(held, alerted),
+                    );
+                    hold
+                });
+            }
+            muster.finish().into_iter().for_each(&mut *tell);
+            let fresh = alerts.values().filter(|alert| told.get(&alert.key) != Some(alert));
+            fresh.filter_map(|alert| muster.take(News::Alert(alert.clone()))).for_each(&mut *tell);
+            told.clone_from(alerts);
+            tokio::select! {
+                changed = view.changed() => changed?,
+                Some(news) = incoming.recv() => muster.take(news).into_iter().for_each(&mut *tell),
+                Some(_) = keepers.join_next() => {}
+            }
+        }
+    }
+}
+
+/// Holds the news back until each of the first parts has answered, so that `Up` comes first.
+#[derive(Default)]
+struct Muster {
+    awaited: BTreeSet<String>,
+    present: BTreeMap<String, u32>,
+    held: Vec<News>,
+    over: bool,
+}
+
+impl Muster {
+    fn expect(&mut self, name: String) {
+        self.awaited.extend((!self.over).then_some(name));
+    }
+
+    fn take(&mut self, news: News) -> Option<News> {
+        match news {
+            _ if self.over => return Some(news),
+            News::Started { participant, pid } => {
+                self.awaited.remove(&participant);
+                self.present.insert(participant, pid);
+            }
+            News::Died { ref participant, .. } => {
+                self.awaited.remove(participant);
+                self.held.push(news);
+            }
+            _ => self.held.push(news),
+        }
+        None
+    }
+
+    fn finish(&mut self) -> Vec<News> {
+        if self.over || !self.awaited.is_empty() {
+            return Vec::new();
+        }
+        self.over = true;
+        let up = News::Up { participants: std::mem::take(&mut self.present) };
+        [up].into_iter().chain(self.held.drain(..)).collect()
+    }
+}

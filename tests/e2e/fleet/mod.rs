@@ -1,0 +1,4 @@
+//! Fleets of real processes, with scripted stand-ins for the agents.
+
+pub mod rig;
+mod supervising;
