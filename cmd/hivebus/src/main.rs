@@ -87,6 +87,9 @@ fn run(command: Command, out: Output) -> Outcome {
     if let Command::Hook(hook) = command {
         return hook.run();
     }
+    if let Command::Forwarder = command {
+        return commands::forwarder();
+    }
     output::log_to_stderr();
     let runtime = command.runtime().enable_all().build()?;
     let outcome = runtime.block_on(command.run(out));

@@ -5,12 +5,12 @@ use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
 use rustix::process::Signal;
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, ChildStdout, Command};
 
 use crate::{Capture, Error, Group, Keep};
 
 /// How long a command has to tidy up after SIGTERM.
-const GRACE: Duration = Duration::from_secs(5);
+pub(crate) const GRACE: Duration = Duration::from_secs(5);
 
 /// Reads a group's id, and kills that group when its input ends.
 const TETHER: &str = r#"read -r group || exit; read -r _; kill -s KILL -- "-$group""#;
@@ -53,27 +53,48 @@ impl Job {
     pub async fn finish(
         self,
         stop: impl Future<Output = ()>,
-        mut sink: impl FnMut(Pipe, &[u8]),
+        sink: impl FnMut(Pipe, &[u8]),
     ) -> Result<ExitStatus, Error> {
         let Self(mut group, tether) = self;
-        let mut stdout = Capture::new(group.leader.stdout.take(), Keep::AllUpTo(usize::MAX));
-        let mut stderr = Capture::new(group.leader.stderr.take(), Keep::AllUpTo(usize::MAX));
-        let status = {
-            let mut ending = std::pin::pin!(group.end(stop));
-            loop {
-                tokio::select! {
-                    status = &mut ending => break status.map_err(Error::Io)?,
-                    read = stdout.read(), if stdout.pipe.is_some() => read?,
-                    read = stderr.read(), if stderr.pipe.is_some() => read?,
-                }
-                sink(Pipe::Stdout, stdout.kept.drain(..).as_slice());
-                sink(Pipe::Stderr, stderr.kept.drain(..).as_slice());
-            }
+        let output = Output::of(&mut group.leader);
+        let ending = async move {
+            let status = group.end(stop).await.map_err(Error::Io);
+            drop((group, tether));
+            status
         };
-        drop((group, tether));
+        output.pass_until(ending, sink).await
+    }
+}
+
+/// Both output streams of a command.
+pub(crate) struct Output(Capture<ChildStdout>, Capture<ChildStderr>);
+
+impl Output {
+    pub(crate) fn of(child: &mut Child) -> Self {
+        let all = || Keep::AllUpTo(usize::MAX);
+        Self(Capture::new(child.stdout.take(), all()), Capture::new(child.stderr.take(), all()))
+    }
+
+    /// Hands `sink` all that was written by the time that `ending` is ready.
+    pub(crate) async fn pass_until<T>(
+        self,
+        ending: impl Future<Output = Result<T, Error>>,
+        mut sink: impl FnMut(Pipe, &[u8]),
+    ) -> Result<T, Error> {
+        let Self(mut stdout, mut stderr) = self;
+        let mut ending = std::pin::pin!(ending);
+        let ended = loop {
+            tokio::select! {
+                ended = &mut ending => break ended,
+                read = stdout.read(), if stdout.pipe.is_some() => read?,
+                read = stderr.read(), if stderr.pipe.is_some() => read?,
+            }
+            sink(Pipe::Stdout, stdout.kept.drain(..).as_slice());
+            sink(Pipe::Stderr, stderr.kept.drain(..).as_slice());
+        };
         sink(Pipe::Stdout, &stdout.finish()?);
         sink(Pipe::Stderr, &stderr.finish()?);
-        Ok(status)
+        ended
     }
 }
 

@@ -3,8 +3,12 @@
 //! [`run`] gives a command its own process group and leaves none of that group behind, however the
 //! call ends. A process that moves itself to another group is out of reach, but cannot hold up the
 //! call.
+//!
+//! A [`sandbox`] confines a command that nobody vouches for, and [`egress`] is its only way out.
 
+pub mod egress;
 mod job;
+pub mod sandbox;
 
 use std::io;
 use std::os::fd::AsFd;

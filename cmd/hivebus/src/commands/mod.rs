@@ -85,6 +85,9 @@ pub(crate) enum Command {
     /// The far end of dispatch and of ssh://
     #[command(hide = true)]
     Remote(dispatch::Remote),
+    /// The first process in a sandbox
+    #[command(hide = true)]
+    Forwarder,
     /// Let another machine join this bus, once
     Invite(machines::Invite),
     /// Make another machine's bus the default here
@@ -202,6 +205,7 @@ impl Command {
             Self::Hook(command) => boxed(async move || command.run()),
             Self::Dispatch(command) => boxed(move || command.run(out)),
             Self::Remote(command) => boxed(move || command.run(out)),
+            Self::Forwarder => boxed(async || forwarder()),
             Self::Invite(command) => boxed(move || command.run(out)),
             Self::Join(command) => boxed(move || command.run(out)),
             Self::Report(command) => boxed(move || command.run(out)),
@@ -229,6 +233,12 @@ impl Command {
             Self::Version(command) => boxed(async move || command.run(out)),
         }
     }
+}
+
+/// Runs a confined command, which inherits none of the files that this process did.
+pub(crate) fn forwarder() -> Outcome {
+    close_fds::set_fds_cloexec(3, &[]);
+    Ok(crate::Exit::Status(hivebus_process::sandbox::forwarder()?))
 }
 
 /// A command under way.

@@ -24,6 +24,8 @@ pub struct Repo {
     pub caches: Vec<String>,
     /// Untracked files that are copied into each clone.
     pub copy: Vec<String>,
+    /// Files and folders that its tasks, set-up and checks may read. `~` is the user's home.
+    pub read: Vec<PathBuf>,
     /// Hosts that its tasks, set-up and checks may reach.
     pub hosts: Vec<String>,
     /// Turns that may run on it at once. Without it, only the fleet's cap applies.
@@ -46,6 +48,7 @@ impl Default for Repo {
             timeout: Period::minutes(30),
             caches: Vec::new(),
             copy: Vec::new(),
+            read: Vec::new(),
             hosts: Vec::new(),
             max_running: None,
             project: None,
