@@ -89,6 +89,10 @@ impl Screen {
         Redactor::new(self.clone())
     }
 
+    pub(crate) fn knows_other_than_ascii(&self) -> bool {
+        self.known.iter().any(|known| !known.needle().is_ascii())
+    }
+
     /// The secrets that are announced within `starts`. They may reach past it.
     pub(crate) fn hits(&self, bytes: &[u8], starts: Range<usize>) -> Vec<Hit> {
         let mut hits = self.narrow_hits(bytes, starts.clone());

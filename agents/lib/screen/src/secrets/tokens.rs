@@ -87,6 +87,7 @@ const SHORT_PREFIX_BYTES: usize = 5;
 static FORMATS: &[Format] = &[
     Format::new("hivebus-token", "hbt_", base64url, 44),
     Format::new("hivebus-api-key", "hbk1.", dotted, 80),
+    Format::new("canary", crate::canary::PREFIX, hex, 12),
     // Forges and registries.
     Format::new("github-token", "ghp_ gho_ ghu_ ghr_", alphanumeric, 20),
     Format::new("github-token", "ghs_", dotted, 20),

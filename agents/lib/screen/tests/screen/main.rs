@@ -1,5 +1,7 @@
 //! Every secret here is made at run time, so that no file looks as if it held one.
 
+mod canary;
+mod framing;
 mod quiet;
 mod secrets;
 mod streams;
