@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hivebus_protocol::{Entry, Envelope, Filter, Payload, Registry, Time, control};
+use hivebus_protocol::{Entry, Envelope, Filter, Payload, Registry, Time, Verified, control};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Intended;
@@ -55,12 +55,22 @@ impl<S: State> Machine<S> {
     /// The entry counts only if its signature holds and its signer was entitled to it at that
     /// place. The bus checked the same, but is not taken at its word.
     pub fn step(&mut self, participant: &Participant<S>, entry: &Entry) -> Vec<Envelope> {
-        let (seq, at) = (entry.seq, entry.at);
-        let Some(envelope) = entry.verify().ok().filter(|_| !entry.origin.is_keyless()) else {
-            return Vec::new();
-        };
+        match entry.verify().ok().filter(|_| !entry.origin.is_keyless()) {
+            Some(envelope) => self.step_verified(participant, &envelope, entry.seq, entry.at),
+            None => Vec::new(),
+        }
+    }
+
+    /// As [`step`](Self::step), for an entry whose signature has been checked already.
+    pub fn step_verified(
+        &mut self,
+        participant: &Participant<S>,
+        envelope: &Verified,
+        seq: u64,
+        at: Time,
+    ) -> Vec<Envelope> {
         let foreign = NOTES_TO_SELF.contains(&envelope.kind.as_str()) && envelope.from != self.name;
-        if foreign || self.registry.advance(&envelope, seq).is_err() {
+        if foreign || self.registry.advance(envelope, seq).is_err() {
             return Vec::new();
         }
         let mut actions = Actions::new(&self.name, seq, at);
