@@ -19,6 +19,7 @@ pub mod case;
 pub mod change;
 pub mod commits;
 pub mod fleet;
+pub mod forge;
 pub mod ledger;
 pub mod place;
 pub mod policy;

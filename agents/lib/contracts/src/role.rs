@@ -28,6 +28,15 @@ pub const RELAY: &str = "relay";
 /// May say what a forge shows, and what landed there.
 pub const FORGE: &str = "forge";
 
+/// Outside the fleet, may do what an agent in the mode `prs` may: open issues, propose and hold.
+pub const PROPOSER: &str = "proposer";
+
+/// Outside the fleet, may do what an agent in the mode `merge` may.
+pub const MERGER: &str = "merger";
+
+/// Outside the fleet, may review others' changes.
+pub const REVIEWER: &str = "reviewer";
+
 /// Keeps the other participants running, and raises alerts about them.
 pub const SUPERVISOR: &str = "supervisor";
 
@@ -153,7 +162,7 @@ const WORKER_SENDS: &[&str] = &[
     "issue.*",
 ];
 
-const RELAY_SENDS: &[&str] = &["alert.*", "change.*", "work.add", "work.cancel"];
+const RELAY_SENDS: &[&str] = &["alert.*", "change.*", "work.add", "work.cancel", "ledger.change"];
 
 const FORGE_SENDS: &[&str] = &["alert.*", "lease.*", "forge.*", "change.landed", "pr.open"];
 

@@ -5,14 +5,17 @@
 //! - [`Case::gate`] is the only maker of a [`VerifiedDiagnosis`], and only that makes a [`Draft`].
 //! - A [`Docket`] runs the gate again inside a participant, from the log alone.
 //! - A [`Capsule`] is what a fresh session needs to take up a promoted thread.
+//! - [`merge`] has the state of proposed changes and their gate, and [`evidence`] the proof of a merge.
 
 pub mod capsule;
 mod case;
 mod desk;
 mod docket;
+pub mod evidence;
 mod gate;
 pub mod kind;
 pub mod limit;
+pub mod merge;
 mod passed;
 mod query;
 mod record;

@@ -29,7 +29,8 @@ impl Level {
         match self.0 {
             ..=3 => Mode::Advisory,
             4 => Mode::Issues,
-            _ => Mode::Prs,
+            5 => Mode::Prs,
+            _ => Mode::Merge,
         }
     }
 
