@@ -110,7 +110,7 @@ impl Fleet {
     /// somebody has to look before that work is done again.
     pub fn track<S: State>(
         participant: Participant<S>,
-        fleet: fn(&mut S) -> &mut Self,
+        fleet: impl Fn(&mut S) -> &mut Self + Copy + Send + Sync + 'static,
     ) -> Participant<S> {
         participant
             .on::<SetPolicy>(move |state, event, _| {

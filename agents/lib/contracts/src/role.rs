@@ -129,7 +129,14 @@ impl Part {
         let duty = |role: &str, send| Duty { role: role.into(), send, read: READS };
         match self {
             Self::Supervisor => vec![duty(SUPERVISOR, &["alert.*"])],
-            Self::Governor => vec![duty(GOVERNOR, GOVERNOR_SENDS)],
+            Self::Governor => vec![
+                duty(GOVERNOR, GOVERNOR_SENDS),
+                Duty {
+                    role: "governor:ledger".into(),
+                    send: &["ledger.change"],
+                    read: ORDER_READS,
+                },
+            ],
             Self::Watchdog => vec![duty(WATCHDOG, WATCHDOG_SENDS)],
             Self::Sentinel => vec![duty(SENTINEL, &["alert.*", "change.scan"])],
             Self::Relay => vec![duty(RELAY, RELAY_SENDS)],
@@ -142,10 +149,20 @@ impl Part {
     }
 }
 
-const GOVERNOR_SENDS: &[&str] =
-    &["alert.*", "lease.*", "work.add", "work.assign", "work.stop", "change.eligible"];
+const GOVERNOR_SENDS: &[&str] = &[
+    "alert.*",
+    "lease.*",
+    "work.add",
+    "work.assign",
+    "work.stop",
+    "work.cancel",
+    "change.eligible",
+];
 
-const WATCHDOG_SENDS: &[&str] = &["alert.*", "fleet.pause", "watchdog.*"];
+/// What shows the ledger's work orders, and who signed for each.
+const ORDER_READS: &[&str] = &["ledger.*", "case.verification", "case.promotion"];
+
+const WATCHDOG_SENDS: &[&str] = &["alert.*", "lease.*", "fleet.pause", "watchdog.*"];
 
 /// It lends its guests `pr.*` and `issue.*`, as far as their mode allows.
 const WORKER_SENDS: &[&str] = &[

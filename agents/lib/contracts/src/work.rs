@@ -244,6 +244,31 @@ pub struct Restart {
     pub backoff: Period,
 }
 
+/// What the reviewer command made of a running attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trajectory {
+    /// Which attempt.
+    pub attempt: u32,
+    /// The verdict.
+    pub course: Course,
+    /// The reviewer's reason, or why there is no verdict.
+    pub reason: String,
+}
+
+/// Whether an agent is doing what it was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Course {
+    /// It is.
+    Kept,
+    /// The reviewer cannot tell.
+    Doubtful,
+    /// It is not.
+    Divergent,
+    /// The reviewer failed, or its reply could not be read.
+    Unreviewed,
+}
+
 /// Ends a task for good. A maintainer may, and whoever added it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -290,6 +315,7 @@ payloads! {
     Finished = "work.result" by WORKER,
     Stop = "work.stop" by GOVERNOR,
     Restart = "watchdog.restart" by WATCHDOG,
+    Trajectory = "watchdog.trajectory" by WATCHDOG,
     Cancel = "work.cancel",
     Retry = "work.retry" by MAINTAINER,
     Decide = "work.decide" by MAINTAINER,

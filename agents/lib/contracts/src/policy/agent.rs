@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mode, Period};
+use super::{Mode, Period, Schedule};
 
 /// An agent: a coding CLI or any command, with what it may do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,8 @@ pub struct Agent {
     pub max_running: u32,
     /// What it is told before each task.
     pub instructions: Option<String>,
+    /// When it starts unasked. Without one, it never does.
+    pub schedule: Option<Schedule>,
     /// Dollars for a million tokens, for a CLI that reports no cost.
     pub price: Option<f64>,
     /// Variables of the worker's environment that it gets too.
@@ -50,6 +52,7 @@ impl Default for Agent {
             repos: Vec::new(),
             max_running: 1,
             instructions: None,
+            schedule: None,
             price: None,
             env: Vec::new(),
             hosts: Vec::new(),

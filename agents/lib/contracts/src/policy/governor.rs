@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Period;
+use super::{Depths, Period};
 
 /// What the fleet may spend in any seven days. A limit of 0 is none.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,8 @@ pub struct Governor {
     pub cooldown: Period,
     /// Failed attempts, or returned heads, after which a task waits for a person.
     pub breaker: u32,
+    /// The queue depths above which the mode changes.
+    pub depth: Depths,
 }
 
 impl Default for Governor {
@@ -46,6 +48,7 @@ impl Default for Governor {
             lease: Period::minutes(5),
             cooldown: Period::minutes(10),
             breaker: 3,
+            depth: Depths::default(),
         }
     }
 }

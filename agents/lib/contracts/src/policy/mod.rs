@@ -7,6 +7,7 @@ mod governor;
 mod level;
 mod period;
 mod repo;
+mod schedule;
 mod sentinel;
 mod watchdog;
 
@@ -21,6 +22,7 @@ pub use self::governor::*;
 pub use self::level::{Level, Mode};
 pub use self::period::{NotAPeriod, Period};
 pub use self::repo::*;
+pub use self::schedule::*;
 pub use self::sentinel::*;
 pub use self::watchdog::*;
 
