@@ -41,7 +41,16 @@ struct Sought {
 impl Canary {
     /// A new one: `HIVEBUS-CANARY-` and 48 random hex digits.
     pub fn fresh() -> Self {
-        let digits = crate::random_hex::<RANDOM_BYTES>();
+        Self::with(crate::random_hex::<RANDOM_BYTES>())
+    }
+
+    /// The one whose [`token`](Self::token) this is.
+    pub fn of(token: &str) -> Option<Self> {
+        let digits = hex::decode(token.strip_prefix(PREFIX)?).ok()?;
+        (digits.len() == RANDOM_BYTES).then(|| Self::with(hex::encode(digits)))
+    }
+
+    fn with(digits: String) -> Self {
         let reversed: String = digits.chars().rev().collect();
         let spellings = [digits.to_uppercase(), reversed.to_uppercase(), reversed, digits.clone()];
         let parts = spellings.iter().flat_map(|it| it.as_bytes().windows(PART_DIGITS));
