@@ -2,9 +2,11 @@
 //!
 //! [`settings`] is what connects each [`Cli`] to the bus. A [`Setup`] merges that into the files of
 //! this user, takes it out again, and says what still keeps the CLI off the bus.
+//! [`headless`] runs one unattended.
 
 mod cli;
 mod file;
+pub mod headless;
 mod merge;
 mod program;
 pub mod settings;
