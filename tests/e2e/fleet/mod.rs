@@ -2,3 +2,4 @@
 
 pub mod rig;
 mod supervising;
+mod worker;

@@ -1,5 +1,6 @@
 //! `run` and `appoint`: one participant, on any machine.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use anyhow::{Context, bail};
@@ -55,15 +56,21 @@ async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()>
 impl Run {
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
         whoami::refuse_agents()?;
-        let interrupted = crate::commands::interruption()?;
+        let (interrupted, parts_itself) = (crate::commands::interruption()?, Cell::new(false));
+        let dropped = async {
+            interrupted.await;
+            if parts_itself.get() {
+                std::future::pending().await
+            }
+        };
         tokio::select! {
-            () = interrupted => {}
-            played = self.play(out) => played?,
+            () = dropped => {}
+            played = self.play(out, &parts_itself) => played?,
         }
         Ok(Exit::Success)
     }
 
-    async fn play(self, out: Output) -> anyhow::Result<()> {
+    async fn play(self, out: Output, parts_itself: &Cell<bool>) -> anyhow::Result<()> {
         let (home, part) = (Home::from_env()?, &self.participant);
         let client =
             self.server.connect(&self.agent.clone().unwrap_or_else(|| part.name())).await?;
@@ -77,7 +84,11 @@ impl Run {
         };
         let ready = json!({ "status": "running", "participant": part.name(), "agent": client.name(), "pid": std::process::id() });
         out.announce(&ready, false, || format!("{} is running.", client.name()))?;
-        play(part, &client, &place).await
+        let Part::Worker(agent) = part else { return play(part, &client, &place).await };
+        // It has agents to halt, and their work to store, before it ends.
+        let (bus, stop) = (self.server.address()?.running(), crate::commands::interruption()?);
+        parts_itself.set(true);
+        Ok(hivebus_worker::run(&client, &place, agent, bus, stop).await?)
     }
 
     async fn await_roles(&self, client: &Client) -> anyhow::Result<()> {

@@ -1,0 +1,97 @@
+//! Making an attempt's private clone. This is the last time that the host opens it.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use hivebus_checkout::branch::unbundle;
+use hivebus_checkout::{Location, locate, objects_of, tip};
+use hivebus_contracts::commits::Commits;
+use hivebus_contracts::work::Origin;
+use hivebus_process::sandbox::copy_in;
+
+use crate::folder::{Folder, Start};
+use crate::git::{self, Git};
+use crate::lease::persist;
+use crate::{Error, Worker, aside};
+
+/// More stores of objects than any real chain of `alternates` has. It ends a loop.
+const STORES: usize = 16;
+
+/// Checks out the target's tip, or the commits to go on from or to review, on the task's own branch.
+pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, Error> {
+    let (plan, clone) = (&folder.plan, folder.checkout());
+    let (repo, task) = (plan.repo()?, &plan.assign.task);
+    let (target, commits) = match &task.origin {
+        Origin::Review { subject, commits, .. } => (&subject.target, Some(commits)),
+        _ => (&repo.branch, plan.assign.resume.as_ref()),
+    };
+    let (source, tips) = (worker.place.path_of(&task.repo, repo), repo.tips(target));
+    let (source, tip, objects) = aside(move || {
+        let found = open(&source)?;
+        Ok::<_, Error>((source, tip(&found, &tips)?, stores(objects_of(&found)?)))
+    })
+    .await?;
+
+    let options = "clone --quiet --shared --no-checkout --template= --origin=origin --";
+    let mut cloning = Git(&source).as_user(&options.split(' ').collect::<Vec<_>>());
+    cloning.arg(&source).arg(&clone);
+    hivebus_process::run(cloning, &[], git::LIMITS).await?;
+    configure(&clone, &plan.assign.agent)?;
+    let (git, branch) = (Git(&clone), format!("hivebus/{}", plan.label()));
+    let moves =
+        format!("update refs/heads/{target} {tip}\nupdate refs/remotes/origin/{target} {tip}\n");
+    git.pipe(&["update-ref", "--stdin"], moves.as_bytes()).await?;
+    let (mut head, mut base) = (&tip, tip.clone());
+    if let Some(commits) = commits {
+        take_in(worker, folder, commits).await?;
+        head = &commits.head;
+        base = git.run(&["merge-base", &tip, head]).await.unwrap_or(base);
+    }
+    git.run(&["checkout", "--quiet", "--force", "-B", &branch, head, "--"]).await?;
+    let (names, from) = (repo.copy.clone(), source.clone());
+    aside(move || copy_in(&names, &from, &clone)).await?;
+    Ok(Start { source, objects, target: target.clone(), tip, base })
+}
+
+/// `origin` becomes the clone itself, so that a fetch is harmless and no push reaches the real one.
+fn configure(clone: &Path, agent: &str) -> Result<(), Error> {
+    let (path, [name, address]) = (clone.join(".git/config"), git::identity(agent));
+    let written = std::fs::read_to_string(&path).and_then(|cloned| {
+        let mut config = std::fs::File::create(&path)?;
+        write!(config, "{}", cloned.split("[remote ").next().unwrap_or_default())?;
+        writeln!(config, "[remote \"origin\"]\n\turl = .\n[gc]\n\tauto = 0")?;
+        writeln!(config, "[maintenance]\n\tauto = false")?;
+        writeln!(config, "[user]\n\tname = {name:?}\n\temail = {address:?}")
+    });
+    written.map_err(Error::at(&path))
+}
+
+async fn take_in(worker: &Worker<'_>, folder: &Folder, commits: &Commits) -> Result<(), Error> {
+    let (bundle, clone, head) =
+        (folder.join("given.bundle"), folder.checkout(), commits.head.clone());
+    if !is_commit_id(&head) {
+        return Err(Error::Unable(format!("{head:?} is no commit; cancel the task")));
+    }
+    persist(async || commits.fetch(worker.client, &bundle).await).await?;
+    aside(move || Ok(unbundle(&open(&clone)?, &bundle, &head, "hivebus/given")?)).await
+}
+
+pub(crate) fn is_commit_id(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+fn open(path: &Path) -> Result<Location, Error> {
+    Ok(locate(path)?.ok_or_else(|| hivebus_checkout::Error::NotACheckout(path.into()))?)
+}
+
+/// A folder of objects, and those that it borrows from in turn.
+fn stores(objects: PathBuf) -> Vec<PathBuf> {
+    let (mut stores, mut next) = (vec![objects], 0);
+    while let Some(store) = stores.get(next).filter(|_| next < STORES).cloned() {
+        let listed = std::fs::read_to_string(store.join("info/alternates")).unwrap_or_default();
+        let listed = listed.lines().filter(|line| !line.is_empty());
+        stores.extend(listed.filter_map(|line| store.join(line).canonicalize().ok()));
+        next += 1;
+    }
+    stores
+}
