@@ -38,7 +38,7 @@ pub use self::halt::Halt;
 pub use self::health::Health;
 pub use self::reading::Said;
 pub use self::spend::{Allowance, Charge, Spending, WINDOW};
-pub use self::task::{Comeback, Stage, TASK_BYTES, Task};
+pub use self::task::{Comeback, DECISION_LETTERS, Stage, TASK_BYTES, Task};
 pub use self::tasks::Tasks;
 pub use self::wait::{Cause, Wait};
 

@@ -142,6 +142,11 @@ impl<P: Planner> Steward<P> {
         }
     }
 
+    /// Takes in what was sent beside it, under the same name.
+    pub async fn catch_up(&mut self) -> Result<(), Error> {
+        self.view.catch_up().await.or_else(|error| pause_after(error).map(drop))
+    }
+
     /// Waits for the log to move, or for `wake`. Cancelling this loses nothing.
     pub async fn wait(&mut self, wake: Option<Time>) -> Result<(), Error> {
         let pause = wake.map(|wake| wake.since(now()).min(LONGEST_SLEEP));

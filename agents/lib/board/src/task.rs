@@ -14,6 +14,9 @@ use crate::{Attempt, Live, Said, is_default};
 /// Bytes of JSON in a task. Its assignment must hold it, the feedback and the decisions.
 pub const TASK_BYTES: usize = 512 << 10;
 
+/// Letters in a direction that a person gives a task.
+pub const DECISION_LETTERS: usize = 4000;
+
 /// Interruptions after which a task is taken to be their cause. Restarts alone seldom come near.
 const INTERRUPTIONS: u32 = 20;
 

@@ -6,6 +6,7 @@ mod audit;
 mod conformance;
 mod demo;
 pub(crate) mod dispatch;
+mod fleet;
 mod http;
 mod inbox;
 mod intake;
@@ -115,6 +116,21 @@ pub(crate) enum Command {
     SampleCase,
     /// Start the fleet that hivebus.toml describes
     Up(up::Up),
+    /// Show who is doing what, the spend, and what needs a person
+    Fleet(fleet::Fleet),
+    /// Add, list, show, follow, cancel and retry the fleet's tasks
+    #[command(subcommand)]
+    Task(fleet::TaskCommand),
+    /// Release what waits for a person
+    Approve(fleet::Approve),
+    /// Give a task a direction, and release it
+    Decide(fleet::Decide),
+    /// Halt the fleet, an agent or a repository
+    Pause(fleet::Pause),
+    /// End a pause
+    Resume(fleet::Resume),
+    /// Keep the watchdog from restarting or pausing agents
+    Freeze(fleet::Freeze),
     /// Run one of the fleet's participants, on any machine
     Run(up::Run),
     /// Give a name the roles of one of the fleet's participants
@@ -219,6 +235,13 @@ impl Command {
             Self::Spec => boxed(async move || intake::spec()),
             Self::SampleCase => boxed(async move || intake::sample_case()),
             Self::Up(command) => boxed(move || command.run(out)),
+            Self::Fleet(command) => boxed(move || command.run(out)),
+            Self::Task(command) => boxed(move || command.run(out)),
+            Self::Approve(command) => boxed(move || command.run(out)),
+            Self::Decide(command) => boxed(move || command.run(out)),
+            Self::Pause(command) => boxed(move || command.run(out)),
+            Self::Resume(command) => boxed(move || command.run(out)),
+            Self::Freeze(command) => boxed(move || command.run(out)),
             Self::Run(command) => boxed(move || command.run(out)),
             Self::Appoint(command) => boxed(move || command.run(out)),
             Self::Policy(command) => boxed(move || command.run(out)),

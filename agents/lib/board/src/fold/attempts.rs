@@ -125,6 +125,10 @@ impl Board {
     }
 
     pub(super) fn restarted(&mut self, Event { payload, envelope, at, .. }: Event<Restart>) {
+        // Workers pass over one that crossed with a freeze.
+        if self.fleet.is_frozen() {
+            return;
+        }
         self.edit(&envelope.thread_id, at, |board, task| {
             let current = task.live().filter(|(attempt, _)| attempt.number == payload.attempt);
             let Some((attempt, Live { halting: None, active, .. })) = current else { return };

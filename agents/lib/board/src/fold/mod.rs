@@ -11,11 +11,10 @@ use hivebus_contracts::work::{self, Add, Cancel, Decide, Origin, Retry};
 use hivebus_protocol::work::{Renew, Take};
 use hivebus_protocol::{Payload, Time};
 
-use crate::{Board, Said, Stage, TASK_BYTES, Task, headline};
+use crate::{Board, DECISION_LETTERS, Said, Stage, TASK_BYTES, Task, headline};
 
-/// Directions kept for a task, the latest ones, and the letters of each. They go into its prompt.
+/// Directions kept for a task, the latest ones. They go into its prompt.
 const DECISIONS_KEPT: usize = 16;
-const DECISION_LETTERS: usize = 4000;
 
 /// Bytes in a task's id. It goes into names, paths and commands.
 const ID_BYTES: usize = 64;
@@ -96,7 +95,13 @@ impl Board {
         if let (Origin::Schedule, Some(agent)) = (&origin, &agent) {
             self.agent_mut(agent).scheduled = Some((at, repo.clone()));
         }
-        let (title, touched) = (headline(&add.text), stage.has_ended().then_some(at));
+        let title = match (&origin, add.quoted.first()) {
+            (Origin::WorkOrder { id, .. }, Some(order)) => {
+                headline(&format!("WO-{id}: {}", order.text))
+            }
+            _ => headline(&add.text),
+        };
+        let touched = stage.has_ended().then_some(at);
         let task =
             Task { id, repo, title, from, added: at, entry, agent, origin, ..Task::default() };
         self.tasks.put(Box::new(Task { stage, note, touched, ..task }));

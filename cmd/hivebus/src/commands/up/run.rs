@@ -46,6 +46,8 @@ pub(crate) struct Appoint {
 
 async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()> {
     match part {
+        Part::Governor => match hivebus_governor::run(client, place).await? {},
+        Part::Watchdog => match hivebus_watchdog::run(client, place).await? {},
         _ => {
             let _ = (client, place);
             std::future::pending().await
