@@ -11,4 +11,5 @@ mod ledger;
 mod live;
 mod machines;
 mod setup;
+mod shipping;
 mod world;

@@ -11,7 +11,7 @@ mod whoami;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::commands::{Command, Everyday};
 use crate::output::{Format, Output};
@@ -48,10 +48,9 @@ type Outcome = anyhow::Result<Exit>;
 fn main() -> ExitCode {
     let outcome = match parse() {
         Ok(Cli { command: Some(command), format }) => run(command, Output::new(format)),
-        Ok(_) => <Cli as clap::CommandFactory>::command()
-            .print_help()
-            .map(|()| Exit::Success)
-            .map_err(Into::into),
+        Ok(_) => {
+            output::plain(&commands::manual::overview()).map(|()| Exit::Success).map_err(Into::into)
+        }
         Err(help) if !help.use_stderr() => help.print().map(|()| Exit::Success).map_err(Into::into),
         Err(usage) => {
             Err(anyhow::anyhow!("{}", usage.to_string().trim_start_matches("error: ").trim_end()))
@@ -76,7 +75,8 @@ fn main() -> ExitCode {
 fn parse() -> Result<Cli, clap::Error> {
     let first = std::env::args_os().nth(1).unwrap_or_default();
     if !first.to_str().is_some_and(Everyday::has_subcommand) {
-        return Cli::try_parse();
+        let all = <Cli>::command().override_help(commands::manual::overview());
+        return Cli::from_arg_matches(&all.try_get_matches()?);
     }
     let Cli { command, format } = Cli::<Everyday>::try_parse()?;
     Ok(Cli { command: command.map(Command::Everyday), format })

@@ -15,6 +15,7 @@ mod ledger;
 mod live;
 mod log;
 pub(crate) mod machines;
+pub(crate) mod manual;
 mod orders;
 mod recovery;
 mod rooms;
@@ -155,6 +156,10 @@ pub(crate) enum Command {
     Restore(recovery::Restore),
     /// Show a verified answer and two rejected ones, in a temporary folder
     Demo,
+    /// Print the reference of all commands
+    Manual(manual::Manual),
+    /// Print a shell's completion script
+    Completion(manual::Completion),
     /// Print the version
     Version(version::Version),
 }
@@ -253,6 +258,8 @@ impl Command {
             Self::Backup(command) => boxed(move || command.run(out)),
             Self::Restore(command) => boxed(async move || command.run(out)),
             Self::Demo => boxed(demo::run),
+            Self::Manual(command) => boxed(async move || command.run()),
+            Self::Completion(command) => boxed(async move || command.run()),
             Self::Version(command) => boxed(async move || command.run(out)),
         }
     }
