@@ -242,6 +242,7 @@ impl<'a> Progress<'a> {
             output_bytes: self.output_bytes.get(),
             cpu_millis,
             network_bytes,
+            awaits_reply: self.meters.borrow().0.as_ref().is_some_and(Meter::awaits_reply),
             step: tab.as_ref().map(|tab| clean(tab.borrow().meter.step())).unwrap_or_default(),
             files: files.iter().take(FILES).map(|file| clean(file)).collect(),
         };

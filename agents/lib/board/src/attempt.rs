@@ -91,9 +91,8 @@ impl Live {
         let active = pulse.phase != last.phase
             || pulse.output_bytes != last.output_bytes
             || pulse.network_bytes != last.network_bytes
-            || cpu * IDLE_CPU_DIVISOR > elapsed
-            // The counter falls when a process that it covered has gone.
-            || pulse.cpu_millis < last.cpu_millis;
+            || pulse.awaits_reply
+            || cpu * IDLE_CPU_DIVISOR > elapsed;
         if active {
             self.active = at;
         }

@@ -147,6 +147,9 @@ pub struct Pulse {
     pub cpu_millis: u64,
     /// Bytes that have passed its proxy.
     pub network_bytes: u64,
+    /// Whether a request that it sent through the proxy still waits for its reply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaits_reply: bool,
     /// The last step that a known CLI reported, for people.
     #[serde(skip_serializing_if = "is_default")]
     pub step: String,

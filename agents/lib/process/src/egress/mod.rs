@@ -12,4 +12,4 @@ mod serve;
 pub use self::address::Reach;
 pub use self::gateway::Gateway;
 pub use self::rule::{BadRule, Host, Refusal, Rule, Rules, Target, Why};
-pub(crate) use self::serve::{Door, Egress, OnRefusal};
+pub(crate) use self::serve::{Door, Egress, OnRefusal, Traffic};

@@ -33,24 +33,32 @@ pub(crate) enum Door {
     Port(Target),
 }
 
+/// What passes a sandbox's doors.
+#[derive(Debug, Default)]
+pub(crate) struct Traffic {
+    /// Either way.
+    pub(crate) bytes: AtomicU64,
+    /// Each open connection on which the sandbox spoke last holds a clone.
+    pub(crate) waiting: Arc<()>,
+}
+
 pub(crate) type OnRefusal = Arc<dyn Fn(&Refusal) + Send + Sync>;
 
 pub(super) struct Shared {
     pub(super) rules: Rules,
     on_refusal: OnRefusal,
     reported: Mutex<HashSet<Refusal>>,
-    bytes: Arc<AtomicU64>,
+    traffic: Arc<Traffic>,
     places: Arc<Semaphore>,
     open: watch::Receiver<()>,
 }
 
 impl Egress {
-    /// Adds what passes, either way, to `bytes`.
-    pub(crate) fn new(rules: Rules, on_refusal: OnRefusal, bytes: Arc<AtomicU64>) -> Self {
+    pub(crate) fn new(rules: Rules, on_refusal: OnRefusal, traffic: Arc<Traffic>) -> Self {
         let (_open, open) = watch::channel(());
         let (places, reported) = (Arc::new(Semaphore::new(CONNECTIONS)), Mutex::default());
         Self {
-            shared: Arc::new(Shared { rules, on_refusal, reported, bytes, places, open }),
+            shared: Arc::new(Shared { rules, on_refusal, reported, traffic, places, open }),
             _open,
         }
     }
@@ -82,7 +90,7 @@ impl Shared {
             };
             let Ok(_place) = self.places.clone().acquire_owned().await else { return };
             _ = stream.set_nodelay(true);
-            let client = Counted { stream, bytes: self.bytes.clone(), _place };
+            let client = Counted { stream, traffic: self.traffic.clone(), waiting: None, _place };
             self.spawn(self.clone().converse(client, door.clone()));
         }
     }
@@ -121,7 +129,8 @@ impl Shared {
 /// A connection from the sandbox.
 struct Counted {
     stream: TcpStream,
-    bytes: Arc<AtomicU64>,
+    traffic: Arc<Traffic>,
+    waiting: Option<Arc<()>>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -133,7 +142,9 @@ impl AsyncRead for Counted {
     ) -> Poll<io::Result<()>> {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
-        self.bytes.fetch_add((buf.filled().len() - before) as u64, Ordering::Relaxed);
+        let read = buf.filled().len() - before;
+        self.traffic.bytes.fetch_add(read as u64, Ordering::Relaxed);
+        self.waiting = (read > 0).then(|| self.traffic.waiting.clone());
         Poll::Ready(Ok(()))
     }
 }
@@ -145,7 +156,8 @@ impl AsyncWrite for Counted {
         buf: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = ready!(Pin::new(&mut self.stream).poll_write(cx, buf))?;
-        self.bytes.fetch_add(written as u64, Ordering::Relaxed);
+        self.traffic.bytes.fetch_add(written as u64, Ordering::Relaxed);
+        self.waiting = None;
         Poll::Ready(Ok(written))
     }
 

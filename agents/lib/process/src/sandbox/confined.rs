@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use super::tree;
-use crate::egress::Egress;
+use crate::egress::{Egress, Traffic};
 use crate::job::{GRACE, Output};
 use crate::{Error, Limits, Pipe};
 
@@ -33,7 +33,7 @@ pub struct Confined {
 pub struct Meter {
     root: Option<u32>,
     cpu_millis: Arc<AtomicU64>,
-    pub(super) network_bytes: Arc<AtomicU64>,
+    pub(super) traffic: Arc<Traffic>,
 }
 
 impl Confined {
@@ -92,7 +92,7 @@ impl Confined {
 
 impl Meter {
     pub(super) fn of(child: &Child) -> Self {
-        Self { root: child.id(), cpu_millis: Arc::default(), network_bytes: Arc::default() }
+        Self { root: child.id(), cpu_millis: Arc::default(), traffic: Arc::default() }
     }
 
     /// Processor time of the command and all its descendants, ended ones too. Linux only.
@@ -103,6 +103,11 @@ impl Meter {
 
     /// Bytes that have passed the proxy and the gateway, either way.
     pub fn network_bytes(&self) -> u64 {
-        self.network_bytes.load(Ordering::Relaxed)
+        self.traffic.bytes.load(Ordering::Relaxed)
+    }
+
+    /// Whether it has sent something through them, and waits for the reply on an open connection.
+    pub fn awaits_reply(&self) -> bool {
+        Arc::strong_count(&self.traffic.waiting) > 1
     }
 }

@@ -55,7 +55,7 @@ impl Sandbox {
         }
         let (meter, limits, stop_signal) = (Meter::of(&child), self.limits, self.stop_signal);
         let _egress =
-            Egress::new(self.rules.clone(), self.on_refusal.clone(), meter.network_bytes.clone());
+            Egress::new(self.rules.clone(), self.on_refusal.clone(), meter.traffic.clone());
         for (listener, door) in bound {
             _egress.serve(listener, door).map_err(crate::Error::Io)?;
         }
