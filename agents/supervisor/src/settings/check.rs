@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use hivebus_contracts::policy::{Agent, Period, Policy, Repo};
+use hivebus_contracts::policy::{Agent, Period, Policy, Repo, Schedule};
 use hivebus_presets::Cli;
 
 /// Names become parts of bus names, roles and folders.
@@ -71,11 +71,18 @@ pub(super) fn values(policy: &Policy) -> Checked {
     let table = Table(&["budget"]);
     table.amount("dollars", budget.dollars)?;
     table.ensure("warn_percent", (1..=100).contains(&budget.warn_percent), "write 1 to 100")?;
-    let table = Table(&["governor"]);
+    let (table, depth) = (Table(&["governor"]), &governor.depth);
     table.counts(&[("max_running", governor.max_running), ("breaker", governor.breaker)])?;
     table.periods(&[("turn_ceiling", governor.turn_ceiling), ("lease", governor.lease)])?;
-    Table(&["watchdog"])
-        .periods(&[("probe", watchdog.probe), ("hung_after", watchdog.hung_after)])?;
+    let depths: Vec<_> = [depth.quiet, depth.busy, depth.surge].into_iter().flatten().collect();
+    table.ensure("depth", depths.is_sorted(), "quiet, busy and surge must rise in that order")?;
+    Table(&["watchdog"]).periods(&[
+        ("probe", watchdog.probe),
+        ("hung_after", watchdog.hung_after),
+        ("healthy_after", watchdog.healthy_after),
+        ("review_every", watchdog.review_every),
+        ("review_timeout", watchdog.review_timeout),
+    ])?;
 
     repos.iter().try_for_each(|(name, repo)| check_repo(name, repo))?;
     agents.iter().try_for_each(|(name, agent)| check_agent(name, agent, policy))
@@ -102,6 +109,10 @@ fn check_agent(name: &str, agent: &Agent, policy: &Policy) -> Checked {
     agent.cli.as_deref().map(str::parse::<Cli>).transpose().map_err(|e| table.fault("cli", e))?;
     table.counts(&[("max_running", agent.max_running)])?;
     table.amount("price", agent.price.unwrap_or_default())?;
+    if let Some(Schedule { task, idle, quiet, busy, surge }) = &agent.schedule {
+        let complete = !task.trim().is_empty() && idle.or(*quiet).or(*busy).or(*surge).is_some();
+        table.ensure("schedule", complete, "give it a task, and how often, as idle = \"6h\"")?;
+    }
     let known = policy.repos.keys().cloned().collect::<Vec<_>>().join(", ");
     agent.repos.iter().try_for_each(|repo| {
         let cause = format!("there is no repository {repo:?}; choose from {known}");
