@@ -1,5 +1,6 @@
 //! Fleets of real processes, with scripted stand-ins for the agents.
 
+mod governor;
 pub mod rig;
 mod supervising;
 mod worker;

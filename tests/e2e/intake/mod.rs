@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::world::World;
 
-const DIAGNOSIS: &str = "--problem 'Nightly export stops at 2 GiB' --confidence high \
+pub const DIAGNOSIS: &str = "--problem 'Nightly export stops at 2 GiB' --confidence high \
     --cause 'File offset held in 32 bits' --fix 'Widen the offset to 64 bits' --evidence export.log";
 
 /// A world with the thread `export`, which has the evidence `export.log`.

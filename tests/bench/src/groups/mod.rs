@@ -3,6 +3,7 @@
 mod ask;
 mod files;
 mod fleet;
+mod governor;
 mod http;
 mod idle;
 mod library;
@@ -37,6 +38,8 @@ pub(crate) enum Group {
     Throughput,
     /// Commands on a large, crowded bus beside an empty one
     Scale,
+    /// A task until its claim, a pause until its effect, and a restart, with a long queue
+    Governor,
     /// What a resting bus and its answerers use
     Idle,
     /// The HTTP routes
@@ -62,6 +65,7 @@ impl Group {
             Self::Library => library::run(bench),
             Self::Throughput => throughput::run(bench),
             Self::Scale => scale::run(bench),
+            Self::Governor => governor::run(bench),
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
             Self::Threads => threads::run(bench),

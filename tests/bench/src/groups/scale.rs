@@ -29,14 +29,8 @@ const EMPTY: &str = "an empty bus";
 const GOAL: Goal = Goal::Cost(1.2);
 
 pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (messages, clients) = (bench.size(1_000_000, 3200), bench.size(1000, 20));
-    let (large, empty) = (Bus::new(bench, "large")?, Bus::new(bench, "empty")?);
-    fill(&empty, 0)?;
-    for file in fs::read_dir(kept_log(bench, &empty, messages)?)? {
-        let file = file?;
-        fs::copy(file.path(), large.home.path().join(file.file_name()))?;
-    }
-    bench.flush()?;
+    let (messages, clients) = (messages(bench), bench.size(1000, 20));
+    let (large, empty) = large_and_empty(bench, messages)?;
 
     // One sample, because checking a million signatures is slow.
     let audits = [audit(&large, messages)?, audit(&empty, RARE)?];
@@ -81,6 +75,23 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(Row::alone(format!("`audit verify`, {log}"), time, Goal::None));
     }
     Ok(rows)
+}
+
+/// How many messages the large log has.
+pub(super) fn messages(bench: &Bench) -> usize {
+    bench.size(1_000_000, 3200)
+}
+
+/// A bus with this many messages, and one with none. Neither runs yet.
+pub(super) fn large_and_empty(bench: &Bench, messages: usize) -> Result<(Bus, Bus)> {
+    let (large, empty) = (Bus::new(bench, "large")?, Bus::new(bench, "empty")?);
+    fill(&empty, 0)?;
+    for file in fs::read_dir(kept_log(bench, &empty, messages)?)? {
+        let file = file?;
+        fs::copy(file.path(), large.home.path().join(file.file_name()))?;
+    }
+    bench.flush()?;
+    Ok((large, empty))
 }
 
 /// The folder that keeps a filled bus for this schema. It is filled first if need be.
