@@ -9,9 +9,9 @@ use hivebus_protocol::{Envelope, Time};
 
 use crate::Intake;
 
-/// Pieces of feedback in an assignment, and the bytes of each. Even escaped, they fit beside the largest task.
-const FEEDBACK_PIECES: usize = 4;
-const FEEDBACK_BYTES: usize = 16 << 10;
+/// Pieces of feedback in an assignment, and the bytes of them all. Even escaped, they fit beside the largest task.
+const FEEDBACK_PIECES: usize = 16;
+const FEEDBACK_BYTES: usize = 64 << 10;
 
 /// An order that needs something read from the log.
 #[derive(Debug)]
@@ -79,8 +79,9 @@ impl Assignment {
 /// The reason first. Of a long log the end is kept, which is where it fails.
 fn quote(Returned { reason, feedback, .. }: Returned) -> Vec<Quoted> {
     let reason = Quoted { source: "why the change came back".into(), text: reason };
+    let share = FEEDBACK_BYTES / (feedback.len().min(FEEDBACK_PIECES) + 1);
     let clip = |Quoted { source, text }| {
-        let from = text.ceil_char_boundary(text.len().saturating_sub(FEEDBACK_BYTES));
+        let from = text.ceil_char_boundary(text.len().saturating_sub(share));
         Quoted { source: hivebus_board::headline(&source), text: text[from..].into() }
     };
     [reason].into_iter().chain(feedback.into_iter().take(FEEDBACK_PIECES)).map(clip).collect()

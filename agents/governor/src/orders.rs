@@ -20,7 +20,7 @@ use crate::{Draft, Governor};
 /// Signatures remembered until they bear fruit. Forgetting one only has a work order wait for approval.
 const SIGNATURES_KEPT: usize = 1024;
 
-/// Bytes of a work order that its task quotes. Even escaped, they fit in one.
+/// Bytes of a work order that its task quotes: as much as a prompt can use.
 const QUOTED_BYTES: usize = 64 << 10;
 
 /// The ledger's active work orders.

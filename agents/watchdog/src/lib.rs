@@ -18,8 +18,9 @@ use serde::{Deserialize, Serialize};
 use self::review::Reviews;
 pub use self::review::{due_reviews, verdict};
 
-/// All that the watchdog knows.
+/// All that the watchdog knows. Its snapshot is a plain board's, so commands can start from it.
 #[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct Watchdog {
     /// The fleet.
     pub board: Board,
@@ -27,11 +28,11 @@ pub struct Watchdog {
 
 /// Watches until the bus refuses the client. Dropping the future is as safe as a crash.
 pub async fn run(client: &Client, place: &Place) -> Result<Infallible, Error> {
-    let mut steward = Steward::new(client, Watchdog::participant().view(client, "watchdog").await?);
+    let mut steward = Steward::new(client, Watchdog::participant().view(client, "board").await?);
     let mut reviews = Reviews::new(client, &place.state);
     loop {
         let wake = steward.settle().await?;
-        let wake = wake.into_iter().chain(reviews.start(steward.view())).min();
+        let wake = wake.into_iter().chain(reviews.start(steward.view(), steward.now())).min();
         tokio::select! {
             waited = steward.wait(wake) => waited?,
             () = reviews.next_done() => steward.catch_up().await?,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use hivebus_board::{Attempt, Board, Said, Task, headline, reading};
 use hivebus_client::participant::View;
-use hivebus_client::{Client, Error, now};
+use hivebus_client::{Client, Error};
 use hivebus_contracts::policy::{self, Powers};
 use hivebus_contracts::work::{Add, Course, Phase, Trajectory};
 use hivebus_process::Limits;
@@ -113,10 +113,10 @@ impl Reviews {
     }
 
     /// Starts those that are due, and returns when the next is.
-    pub(crate) fn start(&mut self, view: &View<Watchdog>) -> Option<Time> {
+    pub(crate) fn start(&mut self, view: &View<Watchdog>, now: Time) -> Option<Time> {
         let (board, mut wake) = (&view.state().board, None);
         for (task, attempt, due) in due_reviews(board) {
-            if now() < due {
+            if now < due {
                 wake = wake.into_iter().chain([due]).min();
             } else if self.tasks.insert(task.id.clone()) {
                 let review = Review {

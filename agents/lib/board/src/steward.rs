@@ -9,7 +9,7 @@ use std::time::Duration;
 use hivebus_client::participant::{State, View};
 use hivebus_client::{Client, Error, Guard, now};
 use hivebus_contracts::alert::Alert;
-use hivebus_protocol::work::{Fence, Take};
+use hivebus_protocol::work::{Fence, Lease, Take};
 use hivebus_protocol::{Code, Envelope, Payload, Time};
 use tokio::time::sleep;
 
@@ -20,6 +20,9 @@ const TERM: Duration = Duration::from_secs(2);
 
 /// The pause after an order that the bus could not take.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// The log is read again after this many, so that a long batch holds up no stop.
+const DRAFTS_AT_ONCE: usize = 16;
 
 /// A sleep does not count the time that a laptop is shut, so the clock is looked at this often.
 const LONGEST_SLEEP: Duration = Duration::from_secs(60);
@@ -102,13 +105,15 @@ pub trait Planner: State + Sync {
 pub struct Steward<P> {
     client: Client,
     view: View<P>,
-    lease: Option<(Fence, Time)>,
+    lease: Option<Lease>,
+    /// What the bus's clock and this machine's showed when it last took the lease.
+    clocks: (Time, Time),
 }
 
 impl<P: Planner> Steward<P> {
     /// Acts as `client`, on what `view` shows.
     pub fn new(client: &Client, view: View<P>) -> Self {
-        Self { client: client.clone(), view, lease: None }
+        Self { client: client.clone(), view, lease: None, clocks: Default::default() }
     }
 
     /// What it acts on.
@@ -119,24 +124,24 @@ impl<P: Planner> Steward<P> {
     /// Gives orders until none is called for or can be given, and returns when to try again.
     pub async fn settle(&mut self) -> Result<Option<Time>, Error> {
         loop {
-            let mut plan = Plan::new(self.client.name(), now());
+            let mut plan = Plan::new(self.client.name(), self.now());
             self.view.state().plan(&mut plan);
             if plan.orders.is_empty() && plan.drafts.is_empty() {
                 return Ok(plan.wake);
             }
-            let acted = match self.lease.clone().filter(|(_, until)| now() < *until) {
-                Some((fence, _)) => self.give(plan, fence).await,
+            let acted = match self.lease.clone().filter(|lease| plan.now < lease.until) {
+                Some(lease) => self.give(plan, lease.fence).await,
                 None => self.take_lease().await,
             };
             let cursor = self.view.cursor();
             let caught_up = self.view.catch_up().await;
             match acted.and(caught_up) {
                 Ok(()) if self.view.cursor() > cursor => {}
-                Ok(()) => return Ok(Some(now() + RETRY_AFTER)),
+                Ok(()) => return Ok(Some(self.now() + RETRY_AFTER)),
                 Err(error) => {
                     // An order may yet arrive. It cannot once this lease is over, so wait that out.
                     self.lease = None;
-                    return Ok(Some(now() + pause_after(error)?));
+                    return Ok(Some(self.now() + pause_after(error)?));
                 }
             }
         }
@@ -149,7 +154,7 @@ impl<P: Planner> Steward<P> {
 
     /// Waits for the log to move, or for `wake`. Cancelling this loses nothing.
     pub async fn wait(&mut self, wake: Option<Time>) -> Result<(), Error> {
-        let pause = wake.map(|wake| wake.since(now()).min(LONGEST_SLEEP));
+        let pause = wake.map(|wake| wake.since(self.now()).min(LONGEST_SLEEP));
         tokio::select! {
             changed = self.view.changed() => if let Err(error) = changed {
                 sleep(pause_after(error)?).await;
@@ -159,29 +164,39 @@ impl<P: Planner> Steward<P> {
         Ok(())
     }
 
+    /// The bus's time, or a moment before it. Leases and the log go by that, not by this machine's.
+    pub fn now(&self) -> Time {
+        let (bus, own) = self.clocks;
+        bus + now().since(own)
+    }
+
     async fn take_lease(&mut self) -> Result<(), Error> {
-        let until = now() + TERM;
         let take = Take { resource: P::LEASE.into(), seconds: TERM.as_secs() };
         let generation = self.client.publish(&take).await?.seq;
-        self.lease = Some((Fence { resource: take.resource, generation }, until));
+        let held = self.client.lease(P::LEASE).await?;
+        self.lease = held.filter(|lease| lease.fence.generation == generation);
+        if let Some(lease) = &self.lease {
+            self.clocks = (lease.until - TERM, now());
+        }
         Ok(())
     }
 
     async fn give(&self, plan: Plan<P::Draft>, fence: Fence) -> Result<(), Error> {
-        let guard = Guard { fence: Some(fence), thread_at: None };
-        let mut orders: Vec<_> = plan.orders.into_iter().map(Ok).collect();
-        for draft in plan.drafts {
-            orders.push(P::finish(&self.client, draft).await);
+        for order in plan.orders {
+            self.send(Ok(order), &fence).await?;
         }
-        for order in orders {
-            let sent = async { self.client.send_if(order?, guard.clone()).await };
-            match sent.await {
-                // One odd order must not hold up the others.
-                Err(error) if is_malformed(&error) => {
-                    tracing::warn!("cannot give an order: {error}")
-                }
-                sent => _ = sent?,
-            }
+        for draft in plan.drafts.into_iter().take(DRAFTS_AT_ONCE) {
+            self.send(P::finish(&self.client, draft).await, &fence).await?;
+        }
+        Ok(())
+    }
+
+    async fn send(&self, order: Result<Envelope, Error>, fence: &Fence) -> Result<(), Error> {
+        let guard = Guard { fence: Some(fence.clone()), thread_at: None };
+        match async { self.client.send_if(order?, guard).await }.await {
+            // One odd order must not hold up the others.
+            Err(error) if is_malformed(&error) => tracing::warn!("cannot give an order: {error}"),
+            sent => _ = sent?,
         }
         Ok(())
     }

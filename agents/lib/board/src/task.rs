@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Attempt, Live, Said, is_default};
 
 /// Bytes of JSON in a task. Its assignment must hold it, the feedback and the decisions.
-pub const TASK_BYTES: usize = 512 << 10;
+pub const TASK_BYTES: usize = 256 << 10;
 
 /// Letters in a direction that a person gives a task.
 pub const DECISION_LETTERS: usize = 4000;
@@ -143,7 +143,9 @@ impl Task {
     /// Whether `hivebus task retry` would do anything at `now`.
     pub fn can_retry(&self, now: Time) -> bool {
         let cooling = self.stage == Stage::Queued && self.cools_until.is_some_and(|end| now < end);
-        cooling || matches!(self.stage, Stage::Parked | Stage::Closed | Stage::Cancelled)
+        // One that was closed with no attempt is too large to give out.
+        let closed = self.stage == Stage::Closed && !self.attempts.is_empty();
+        cooling || closed || matches!(self.stage, Stage::Parked | Stage::Cancelled)
     }
 
     pub(crate) fn live_mut(&mut self) -> Option<&mut Live> {

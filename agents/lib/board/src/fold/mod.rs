@@ -14,7 +14,7 @@ use hivebus_protocol::{Payload, Time};
 use crate::{Board, DECISION_LETTERS, Said, Stage, TASK_BYTES, Task, headline};
 
 /// Directions kept for a task, the latest ones. They go into its prompt.
-const DECISIONS_KEPT: usize = 16;
+const DECISIONS_KEPT: usize = 8;
 
 /// Bytes in a task's id. It goes into names, paths and commands.
 const ID_BYTES: usize = 64;

@@ -50,7 +50,7 @@ impl Add {
         }
         if self.wait {
             tracing::info!("Added {id}. Ctrl-C stops waiting, and leaves the task.");
-            return see_through(Desk::open(client).await?, &id, out).await;
+            return see_through(self.access.open(client).await?, &id, out).await;
         }
         let added =
             json!({ "id": id, "repo": add.repo, "seq": receipt.seq, "fleet_running": running });

@@ -8,11 +8,13 @@ mod show;
 mod status;
 mod task;
 
+use std::path::Path;
+
 use anyhow::{Context, bail};
 use clap::Args;
 use hivebus_board::{Board, Task, Wait, reading};
 use hivebus_client::participant::View;
-use hivebus_client::{Client, now};
+use hivebus_client::{Client, Home, files, now};
 use hivebus_contracts::policy::{Policy, SetPolicy};
 use hivebus_contracts::{role, work};
 use hivebus_protocol::frame::Who;
@@ -27,6 +29,9 @@ use crate::connect::Server;
 use crate::flags::trimmed;
 use crate::output::{one_line, roughly};
 use crate::whoami;
+
+/// The label of a board's snapshot.
+const BOARD: &str = "board";
 
 const NO_FLEET: &str = "no fleet has run on this bus; in a repository, `hivebus up --init` writes \
                         hivebus.toml and `hivebus up` starts it";
@@ -56,15 +61,27 @@ impl Access {
     }
 
     async fn desk(&self) -> anyhow::Result<Desk> {
-        Desk::open(self.connect().await?).await
+        self.open(self.connect().await?).await
+    }
+
+    async fn open(&self, client: Client) -> anyhow::Result<Desk> {
+        if client.name() == OPERATOR && !self.server.is_given() {
+            // Without it there is only more of the log to read.
+            _ = borrow_snapshot(&Home::from_env()?);
+        }
+        Ok(Desk { view: Board::participant().view(&client, BOARD).await?, client })
     }
 }
 
-impl Desk {
-    async fn open(client: Client) -> anyhow::Result<Self> {
-        Ok(Self { view: Board::participant().view(&client, "board").await?, client })
-    }
+/// The watchdog keeps its board fresh, which spares a command all that happened since the last one.
+fn borrow_snapshot(home: &Home) -> std::io::Result<()> {
+    let [own, kept] = [OPERATOR, role::WATCHDOG]
+        .map(|name| home.snapshot_file(name).with_extension(format!("{BOARD}.json")));
+    let saved = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
+    if saved(&kept) > saved(&own) { files::replace(&own, &std::fs::read(kept)?) } else { Ok(()) }
+}
 
+impl Desk {
     fn board(&self) -> &Board {
         self.view.state()
     }
