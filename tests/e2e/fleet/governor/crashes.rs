@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::super::rig::Rig;
 use super::{CORE, add, await_json, await_task, lines, settings, text, up};
-use crate::world::{Running, eventually};
+use crate::world::eventually;
 
 /// Notes each turn, and notes it if two overlap.
 const ALONE: &str = r#"agents.coder.command = '''
@@ -21,6 +21,11 @@ echo '{"type":"assistant","message":{"id":"m","usage":{"input_tokens":200,"outpu
 [ "$(wc -l < $WORLD/served)" -lt 4 ] || exec sleep 600
 echo '{"type":"result","is_error":false,"result":"Done."}'
 "#;
+
+fn appoint(rig: &Rig, name: &str, part: &str) {
+    rig.ok(&format!("inbox --agent {name}"));
+    rig.ok(&format!("appoint {name} --as {part}"));
+}
 
 fn each_ran_once(rig: &Rig, mut ids: Vec<String>) {
     ids.iter().for_each(|id| _ = await_task(rig, id, "/state", "done"));
@@ -77,10 +82,11 @@ fn killing_the_governor_and_the_watchdog_anywhere_loses_and_doubles_nothing() {
     let mut rig = Rig::new(&settings(&format!("agents.resting.command = 'true'\n{ALONE}")));
     rig.start(&format!("{CORE} --except governor --except watchdog"));
     rig.ok("pause --agent resting");
+    ["governor", "watchdog"].iter().for_each(|part| appoint(&rig, part, part));
     for round in 0..8 {
         ids.extend((0..2).map(|_| add(&rig, "--agent coder Work")));
         let given = rig.events("work.assign").len();
-        let both = ["governor", "watchdog"].map(|part| rig.start_part(part));
+        let both = ["governor", "watchdog"].map(|part| rig.world.start(&format!("run {part}")));
         // Every other kill comes in the thick of the work, and the rest while it starts.
         if round % 2 == 0 {
             eventually("it gives out a task", || {
@@ -88,9 +94,10 @@ fn killing_the_governor_and_the_watchdog_anywhere_loses_and_doubles_nothing() {
             });
         }
         std::thread::sleep(std::time::Duration::from_millis(dice.u64(..150)));
+        // This is a kill -9.
         drop(both);
     }
-    let _both = ["governor", "watchdog"].map(|part| rig.start_part(part));
+    let _both = ["governor", "watchdog"].map(|part| rig.world.start(&format!("run {part}")));
     each_ran_once(&rig, ids);
     let fleet = rig.ok("fleet");
     assert_eq!(
@@ -103,7 +110,9 @@ fn killing_the_governor_and_the_watchdog_anywhere_loses_and_doubles_nothing() {
 #[test]
 fn further_governors_double_nothing_and_take_over() {
     let rig = up(ALONE);
-    let [twin, other] = ["governor", "governor --agent deputy"].map(|part| rig.start_part(part));
+    appoint(&rig, "deputy", "governor");
+    let [twin, other] =
+        ["governor", "governor --agent deputy"].map(|part| rig.world.start(&format!("run {part}")));
     let mut ids: Vec<_> = (0..10).map(|_| add(&rig, "Work")).collect();
     each_ran_once(&rig, ids.clone());
 
@@ -154,11 +163,4 @@ fn an_order_from_a_key_without_the_role_does_nothing() {
     assert_eq!(rig.ok(&format!("task show {held}"))["state"], "held");
     rig.ok(&format!("approve {held}"));
     await_task(&rig, &held, "/state", "done");
-}
-
-impl Rig {
-    /// Runs a participant beside `up`. Dropping it is a kill -9.
-    fn start_part(&self, part: &str) -> Running {
-        self.world.start(&format!("run {part}"))
-    }
 }
