@@ -55,7 +55,7 @@ impl Canary {
         let spellings = [digits.to_uppercase(), reversed.to_uppercase(), reversed, digits.clone()];
         let parts = spellings.iter().flat_map(|it| it.as_bytes().windows(PART_DIGITS));
         let needle = |form: String| {
-            let symbols: Vec<u8> = form.chars().filter_map(symbol).collect();
+            let symbols: Vec<u8> = form.chars().map(symbol).filter(|it| *it != 0).collect();
             Some((u64::from_le_bytes(*symbols.last_chunk()?), symbols))
         };
         let mut needles: Vec<_> = parts.flat_map(forms).filter_map(needle).collect();
@@ -107,7 +107,15 @@ impl Lookout {
         bytes.extend_from_slice(piece);
         let mut cut: &[u8] = &[];
         for chunk in bytes.utf8_chunks() {
-            self.recent.extend(chunk.valid().chars().filter_map(symbol));
+            let mut length = self.recent.len();
+            self.recent.resize(length + chunk.valid().len(), 0);
+            // Written without a branch, as words and gaps alternate too fast to be predicted.
+            for letter in chunk.valid().chars() {
+                let symbol = symbol(letter);
+                self.recent[length] = symbol;
+                length += usize::from(symbol != 0);
+            }
+            self.recent.truncate(length);
             cut = chunk.invalid();
         }
         self.cut = cut.to_vec();
@@ -147,16 +155,24 @@ fn forms(part: &[u8]) -> [String; 8] {
     ]
 }
 
-/// What a character counts as. Punctuation does not, nor does the `x` of `\x41`.
+/// What a character counts as, or zero. Punctuation does not count, nor does the `x` of `\x41`.
 #[inline]
-fn symbol(letter: char) -> Option<u8> {
-    let letter = if letter.is_ascii() { letter } else { folded_char(letter)? };
-    match u8::try_from(letter).ok()?.to_ascii_lowercase() {
-        b'x' => None,
-        b'o' => Some(b'0'),
-        b'i' | b'l' => Some(b'1'),
-        byte => byte.is_ascii_alphanumeric().then_some(byte),
-    }
+fn symbol(letter: char) -> u8 {
+    const SYMBOLS: [u8; 128] = {
+        let (mut symbols, mut byte) = ([0; 128], 0u8);
+        while byte < 128 {
+            symbols[byte as usize] = match byte.to_ascii_lowercase() {
+                b'o' => b'0',
+                b'i' | b'l' => b'1',
+                other if other.is_ascii_alphanumeric() && other != b'x' => other,
+                _ => 0,
+            };
+            byte += 1;
+        }
+        symbols
+    };
+    let letter = if letter.is_ascii() { Some(letter) } else { folded_char(letter) };
+    letter.and_then(|letter| SYMBOLS.get(letter as usize).copied()).unwrap_or(0)
 }
 
 fn slot(ending: u64) -> usize {

@@ -28,6 +28,9 @@ pub(crate) fn unfold<'a>(text: &str, offsets: impl Iterator<Item = &'a mut usize
     offsets.sort_unstable();
     let (mut letters, mut folded) = (text.chars(), 0);
     for offset in offsets {
+        let rest = letters.as_str();
+        let plain = plain_prefix(&rest.as_bytes()[..offset.saturating_sub(folded).min(rest.len())]);
+        (letters, folded) = (rest[plain..].chars(), folded + plain);
         while folded < *offset
             && let Some(letter) = letters.next()
         {

@@ -71,6 +71,26 @@ impl Screen {
         self.hits(input, 0..input.len()).into_iter().map(located).collect()
     }
 
+    /// The first secret in a JSON text that is sure enough to refuse a message for: one of a known
+    /// form, or a long generated value that some string gives to a secret-like name.
+    ///
+    /// A canary is none, so that whoever seeks it gets to see the leak.
+    pub fn credential(&self, json: &str) -> Option<Finding> {
+        self.find(json).into_iter().find(|found| {
+            let (before, value) = json.as_bytes()[..found.range.end].split_at(found.range.start);
+            // Protocols have fields called `token`, for ids and cursors.
+            let is_field = before.ends_with(b"\"") && !before.ends_with(b"\\\"");
+            match found.basis {
+                Basis::Form => found.kind != "canary",
+                Basis::Context => {
+                    value.len() >= SURE_BYTES
+                        && secrets::is_generated(value)
+                        && !(is_field && found.kind == "secret")
+                }
+            }
+        })
+    }
+
     /// `text` with `[REDACTED:kind]` for each secret.
     pub fn redact(&self, text: &str) -> String {
         self.redact_counting(text, &mut Tally::default())
@@ -149,3 +169,6 @@ fn narrowed(bytes: &[u8]) -> Vec<u8> {
 
 /// A shorter value would turn up in ordinary text.
 const KNOWN_BYTES: usize = 8;
+
+/// A shorter value is as likely to be the password of a test or of an example.
+const SURE_BYTES: usize = 16;

@@ -12,6 +12,7 @@ mod quic;
 mod remote;
 pub(crate) mod say;
 mod scale;
+mod screening;
 mod threads;
 mod throughput;
 
@@ -46,6 +47,8 @@ pub(crate) enum Group {
     Http,
     /// A long thread beside a short one, a very large artifact, and the search for secrets
     Threads,
+    /// Screening of ordinary, non-ASCII and hostile text
+    Screening,
     /// ask and dispatch across machines beside ssh
     Remote,
     /// Commands across a QUIC link
@@ -69,6 +72,7 @@ impl Group {
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
             Self::Threads => threads::run(bench),
+            Self::Screening => screening::run(bench),
             Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
         }

@@ -16,7 +16,7 @@ pub(super) fn search(text: &str, inspect: impl Fn(&str) -> Vec<Flag>) -> Vec<Fla
             decoded.add(word, &plain, false);
             continue;
         }
-        for run in runs(&bytes[word.clone()], |byte| BASE64[usize::from(byte)]) {
+        for run in runs(&bytes[word.clone()], is_base64) {
             let run = word.start + run.start..word.start + run.end;
             let run = run.start..run.end + last_line(bytes, &run);
             let Some(plain) = unpacked(&bytes[run.clone()]) else { continue };
@@ -62,14 +62,17 @@ impl Decoded {
     }
 }
 
-/// The runs of one class that are long enough to hide something. Most bytes are never looked at.
+/// The runs of one class that are long enough to hide something.
 fn runs(bytes: &[u8], class: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
         loop {
-            let window = bytes.get(start..start + RUN_BYTES)?;
-            match window.iter().rposition(|byte| !class(*byte)) {
-                Some(last) => start += last + 1,
+            let window: &[u8; RUN_BYTES] = bytes.get(start..)?.first_chunk()?;
+            // Without a branch for each byte, this takes a few vector instructions.
+            let mut others = *window;
+            others.iter_mut().for_each(|byte| *byte = u8::from(!class(*byte)));
+            match u128::from_le_bytes(others).checked_ilog2() {
+                Some(last) => start += last as usize / 8 + 1,
                 None => break,
             }
         }
@@ -83,7 +86,7 @@ fn runs(bytes: &[u8], class: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<
 fn last_line(bytes: &[u8], run: &Range<usize>) -> usize {
     let rest = &bytes[run.end..];
     let Some(line) = rest.strip_prefix(b"\n").or(rest.strip_prefix(b"\r\n")) else { return 0 };
-    let length = line.iter().take(RUN_BYTES).take_while(|it| BASE64[usize::from(**it)]).count();
+    let length = line.iter().take(RUN_BYTES).take_while(|it| is_base64(**it)).count();
     let is_last = WRAPS.contains(&run.len()) && length < RUN_BYTES;
     if is_last && line.get(length) != Some(&b' ') { rest.len() - line.len() + length } else { 0 }
 }
@@ -96,11 +99,19 @@ fn unpacked(run: &[u8]) -> Option<Vec<u8>> {
         odd * 8 <= plain.len()
     };
     let digits = run.strip_prefix(b"0x").unwrap_or(run);
-    let decode = |part: &[u8]| match digits.iter().take(SAMPLE_BYTES).all(u8::is_ascii_hexdigit) {
+    let sample = &digits[..digits.len().min(SAMPLE_BYTES)];
+    let is_hex = sample.iter().fold(true, |all, byte| all & byte.is_ascii_hexdigit());
+    // Paths, names and digests are far commoner, and are told apart without decoding them.
+    let is_likely = match is_hex {
+        true => sample.iter().step_by(2).take(6).all(|high| matches!(high, b'0' | b'2'..=b'7')),
+        false => sample.iter().filter(|byte| byte.is_ascii_uppercase()).count() * 6 >= sample.len(),
+    };
+    let decode = |part: &[u8]| match is_hex {
+        _ if !is_likely => None,
         true => Some(part.chunks_exact(2).filter_map(|pair| number(pair, 16)).collect()),
         false => from_base64(part),
     };
-    decode(&digits[..digits.len().min(SAMPLE_BYTES)]).filter(is_text)?;
+    decode(sample).filter(is_text)?;
     decode(digits)
 }
 
@@ -155,15 +166,9 @@ fn number(digits: &[u8], radix: u32) -> Option<u8> {
     digits.iter().try_fold(0, add)?.try_into().ok()
 }
 
-const BASE64: [bool; 256] = {
-    let (mut table, mut index) = ([false; 256], 0);
-    while index < 256 {
-        let byte = index as u8;
-        table[index] = byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/' | b'-' | b'_');
-        index += 1;
-    }
-    table
-};
+fn is_base64(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/') | (byte == b'-') | (byte == b'_')
+}
 
 /// In base64 this holds 12 bytes, as much as a short command.
 const RUN_BYTES: usize = 16;

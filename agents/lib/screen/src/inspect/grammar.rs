@@ -10,8 +10,7 @@
 //! first step that begins with `!` must be absent. `//` begins a comment, and an indented line goes
 //! on from the one before.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
+use std::collections::HashMap;
 
 use super::words;
 use crate::fold::fold;
@@ -20,11 +19,18 @@ use crate::{Family, Severity};
 /// All the rules.
 pub(super) struct Grammar {
     pub(super) steps: Vec<Step>,
-    /// Open addressing: a word's key, and its part of `taken`.
-    slots: Vec<(u64, Range<u16>)>,
-    /// The steps that each word takes, later ones first, so that no word takes two in a row.
-    taken: Vec<u16>,
+    /// The steps that need no step before them.
+    pub(super) first: Steps,
+    /// For each step, those that need it before them.
+    pub(super) next: Vec<Steps>,
+    /// Each word's key, and the steps that it takes. Entry zero is no word.
+    words: Vec<(u64, Steps)>,
+    /// Open addressing into `words`.
+    slots: Vec<u16>,
 }
+
+/// A set of steps, a bit for each.
+pub(super) type Steps = [u64; 12];
 
 /// One step of the rules that begin alike.
 #[derive(Clone, Copy)]
@@ -48,24 +54,29 @@ impl Grammar {
     pub(super) fn new(files: &[&'static str]) -> Self {
         let mut reader = Reader::default();
         files.iter().flat_map(|file| statements(file)).for_each(|line| reader.read(&line));
-        let (mut slots, mut taken) = (vec![(0, 0..0); 1 << SLOT_BITS], Vec::new());
-        assert!(reader.index.len() < slots.len() / 2, "the rules have outgrown their index");
-        for (key, mut steps) in reader.index {
-            steps.dedup();
-            let start = short(taken.len());
-            taken.extend(steps.into_iter().rev());
-            let free = probes(key).find(|slot| slots[*slot].0 == 0).expect("half are free");
-            slots[free] = (key, start..short(taken.len()));
+        let Reader { steps, index, .. } = reader;
+        let (mut first, mut next) = (Steps::default(), vec![Steps::default(); steps.len()]);
+        for (index, step) in steps.iter().enumerate() {
+            match step.after {
+                After::Step(earlier) => add(&mut next[usize::from(earlier)], index),
+                After::Anything | After::AllBut(_) => add(&mut first, index),
+            }
         }
-        Self { steps: reader.steps, slots, taken }
+        let words = Vec::from_iter([Default::default()].into_iter().chain(index));
+        let mut slots = vec![0; 1 << SLOT_BITS];
+        assert!(words.len() < slots.len() / 2, "the rules have outgrown their index");
+        for (index, (key, _)) in words.iter().enumerate().skip(1) {
+            let free = probes(*key).find(|slot| slots[*slot] == 0).expect("half are free");
+            slots[free] = short(index);
+        }
+        Self { steps, first, next, words, slots }
     }
 
-    /// The steps that a word or mark takes.
+    /// The steps that a word or mark takes, if any rule has it.
     #[inline]
-    pub(super) fn steps_of(&self, key: u64) -> &[u16] {
-        let mut slots = probes(key).map(|slot| &self.slots[slot]);
-        let found = slots.find(|(held, _)| *held == key || *held == 0);
-        found.map_or(&[], |(_, part)| &self.taken[part.start.into()..part.end.into()])
+    pub(super) fn steps_of(&self, key: u64) -> Option<&Steps> {
+        let held = probes(key).map(|slot| usize::from(self.slots[slot])).take_while(|it| *it > 0);
+        held.map(|index| &self.words[index]).find(|(word, _)| *word == key).map(|(_, steps)| steps)
     }
 }
 
@@ -75,7 +86,7 @@ struct Reader {
     finds: Option<(Family, &'static str, Severity)>,
     steps: Vec<Step>,
     shared: HashMap<(After, usize, &'static str), u16>,
-    index: BTreeMap<u64, Vec<u16>>,
+    index: HashMap<u64, Steps>,
 }
 
 impl Reader {
@@ -118,7 +129,7 @@ impl Reader {
         if step == new {
             self.steps.push(Step { after, reach: 2 * gap + 2, finds: None });
             for key in choices.split('/').flat_map(|choice| self.keys(choice)).collect::<Vec<_>>() {
-                self.index.entry(key).or_default().push(step);
+                add(self.index.entry(key).or_default(), step.into());
             }
         }
         step
@@ -145,7 +156,12 @@ fn statements(file: &'static str) -> Vec<Vec<&'static str>> {
 }
 
 fn probes(key: u64) -> impl Iterator<Item = usize> {
-    ((key >> (64 - SLOT_BITS)) as usize..).map(|slot| slot % (1 << SLOT_BITS))
+    ((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize..)
+        .map(|slot| slot % (1 << SLOT_BITS))
+}
+
+fn add(steps: &mut Steps, index: usize) {
+    *steps.get_mut(index / 64).expect("the rules have outgrown `Steps`") |= 1 << (index % 64);
 }
 
 fn short(index: usize) -> u16 {
@@ -153,4 +169,4 @@ fn short(index: usize) -> u16 {
 }
 
 /// So many slots that most words meet an empty one at once.
-const SLOT_BITS: u32 = 13;
+const SLOT_BITS: u32 = 14;

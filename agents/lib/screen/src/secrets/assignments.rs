@@ -1,8 +1,12 @@
 //! Values given to secret-like names, in settings, environments, flags, queries and code.
 
 use super::Hit;
-use super::text::{Spot, base64url, dotted, is_one_of, mentions, suffix, unbroken};
-use super::values::{JUDGED_BYTES, is_code, is_generated, is_location, is_placeholder, is_words};
+use super::text::{
+    Spot, alphanumeric, base64url, dotted, is_among, is_one_of, mentions, suffix, unbroken,
+};
+use super::values::{
+    JUDGED_BYTES, is_code, is_generated, is_location, is_mixed, is_placeholder, is_words,
+};
 use crate::Basis;
 
 /// What a name says about its value.
@@ -22,6 +26,10 @@ pub(super) fn keywords() -> impl Iterator<Item = (&'static str, Name)> {
 /// The value that is given to the name which holds the keyword.
 pub(super) fn at(mut spot: Spot<'_>, name: Name) -> Option<Hit> {
     let ending = spot.take(NAME_BYTES, base64url);
+    // Most keywords stand in a sentence or in a longer word, where no value can follow.
+    if !spot.rest().first().is_some_and(|next| is_among(*next, b"\"'`\\] \t=:%>")) {
+        return None;
+    }
     let qualifies = |part: &[u8]| part.iter().all(u8::is_ascii_digit) || is_one_of(part, ENDINGS);
     if !ending.split(|byte| matches!(byte, b'_' | b'-')).all(qualifies) {
         return None;
@@ -46,7 +54,7 @@ pub(super) fn at(mut spot: Spot<'_>, name: Name) -> Option<Hit> {
         || is_placeholder(value)
         || is_location(value)
         || style != Style::Quoted && style != Style::Variable && is_code(value, spot.rest())
-        || HARMLESS.split(' ').any(|word| name == Name::Key && mentions(beginning, word))
+        || HARMLESS.iter().any(|word| name == Name::Key && mentions(beginning, word))
     {
         return None;
     }
@@ -104,6 +112,10 @@ fn separator(spot: &mut Spot<'_>, beginning: &[u8]) -> Option<Style> {
 fn read_value(spot: &mut Spot<'_>, style: Style, quote: Option<&str>, limit: usize) {
     let start = spot.at;
     while spot.at - start < limit && !spot.rest().starts_with(b"-----") {
+        let is_plain = |byte| alphanumeric(byte) | is_among(byte, b"_.=:+/");
+        if !spot.take(limit - (spot.at - start), is_plain).is_empty() {
+            continue;
+        }
         spot.at += match (spot.rest(), quote) {
             ([] | [0..b' ', ..], _) => return,
             (rest, Some(quote)) if rest.starts_with(quote.as_bytes()) => return,
@@ -145,14 +157,15 @@ fn is_password(value: &[u8], style: Style, spot: Spot<'_>) -> bool {
 }
 
 fn is_key(value: &[u8], style: Style) -> bool {
-    let is_plain = value.iter().all(u8::is_ascii_graphic);
+    let is_plain = || value.iter().all(u8::is_ascii_graphic);
     match style {
         Style::Variable => value.len() >= 8 && !value.iter().all(u8::is_ascii_digit),
-        Style::Loose => is_plain && value.len() >= 12 && is_generated(value),
+        _ if value.len() < 10 || !is_mixed(value) => false,
+        Style::Loose => value.len() >= 12 && is_plain() && is_generated(value),
         _ => {
             let has = |class: fn(&u8) -> bool| value.iter().any(class);
             let mixed = has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic);
-            is_plain && value.len() >= 10 && (mixed || is_generated(value))
+            is_plain() && (mixed || is_generated(value))
         }
     }
 }
@@ -166,11 +179,14 @@ const KEYS: &str = "secret token credential credentials auth &sig amz-signature 
 
 /// What may follow the keyword in a name. After any other word, such as `file`, `type` or `id`,
 /// the value is something about the secret.
-const ENDINGS: &str =
-    "key base value string b64 base64 hex prod production staging live dev test confirmation";
+#[rustfmt::skip]
+const ENDINGS: &[&str] = &[
+    "key", "base", "value", "string", "b64", "base64", "hex", "prod", "production", "staging",
+    "live", "dev", "test", "confirmation",
+];
 
 /// Words before the keyword that make it a cursor or something public.
-const HARMLESS: &str = "page next continuation cancel progress sync public";
+const HARMLESS: &[&str] = &["page", "next", "continuation", "cancel", "progress", "sync", "public"];
 
 /// No name goes on for longer than this.
 const NAME_BYTES: usize = 32;

@@ -9,10 +9,11 @@ use crate::Basis;
 /// A log may put a time before each line, JSON may escape the line ends, and the end may be cut
 /// off. So it is everything up to the closing line or, without one, the last long run of base64.
 pub(super) fn armoured(mut spot: Spot<'_>) -> Option<Hit> {
-    let label = suffix(spot.before(), |byte| byte.is_ascii_alphanumeric() || byte == b' ');
     spot.skip(" BLOCK");
     spot.skip(" ");
-    if !mentions(label, "BEGIN ") || spot.take(5, |byte| byte == b'-').len() < 4 {
+    let in_label = |byte: u8| byte.is_ascii_alphanumeric() || byte == b' ';
+    let dashes = spot.take(5, |byte| byte == b'-').len();
+    if dashes < 4 || !mentions(suffix(spot.before(), in_label), "BEGIN ") {
         return None;
     }
     let (opening, mut key) = (spot.at, None);

@@ -16,6 +16,7 @@ use std::sync::LazyLock;
 
 use self::keywords::Keywords;
 use self::text::Spot;
+pub(crate) use self::values::is_generated;
 use crate::Basis;
 
 /// How far a secret can reach from its keyword. A PGP key with several large subkeys fits.

@@ -1,8 +1,8 @@
 //! Credentials in URLs, HTTP headers and curl commands.
 
 use super::Hit;
-use super::text::{Spot, base64url, is_one_of, mentions, opaque, suffix, unbroken};
-use super::values::{JUDGED_BYTES, is_generated, is_placeholder};
+use super::text::{Spot, base64url, is_among, is_one_of, mentions, opaque, suffix, unbroken};
+use super::values::{JUDGED_BYTES, is_generated, is_mixed, is_placeholder};
 use crate::Basis;
 
 /// The password in `scheme://user:password@host`, a token in place of the user, or the word that
@@ -29,7 +29,7 @@ pub(super) fn url(mut spot: Spot<'_>) -> Option<Hit> {
         return None;
     }
     // Some forges take the token as the user, with a fixed word or nothing for a password.
-    if is_one_of(password, " x x-oauth-basic") && name.len() >= 20 {
+    if is_one_of(password, &["", "x", "x-oauth-basic"]) && name.len() >= 20 {
         return Some(Hit::new("url-password", Basis::Context, start..start + colon));
     }
     (!is_placeholder(password) && !name.contains(&b'['))
@@ -60,8 +60,9 @@ pub(super) fn bearer(spot: Spot<'_>) -> Option<Hit> {
 pub(super) fn cookie(spot: Spot<'_>) -> Option<Hit> {
     let mut spot = header_value(spot)?;
     let start = spot.at;
-    let in_header = |byte| byte == b' ' || unbroken(byte);
-    let cookies = spot.take(2 * JUDGED_BYTES, in_header).split(|byte| *byte == b';');
+    let in_header = |byte| (byte == b' ') | unbroken(byte);
+    let cookies = Some(spot.take(2 * JUDGED_BYTES, in_header)).filter(|it| is_mixed(it))?;
+    let cookies = cookies.split(|byte| *byte == b';');
     let mut values = cookies.filter_map(|cookie| cookie.splitn(2, |byte| *byte == b'=').nth(1));
     values.find(|value| value.len() >= 12 && !value.contains(&b' ') && is_generated(value))?;
     spot.take_all(in_header);
@@ -91,7 +92,7 @@ fn header_value(mut spot: Spot<'_>) -> Option<Spot<'_>> {
 }
 
 fn credentials(mut spot: Spot<'_>, is_real: impl Fn(&[u8]) -> bool) -> Option<Hit> {
-    let (start, class) = (spot.at, |byte| opaque(byte) || matches!(byte, b':' | b'|'));
+    let (start, class) = (spot.at, |byte| opaque(byte) | is_among(byte, b":|"));
     let value = spot.take(JUDGED_BYTES, class);
     if !is_real(value) || is_placeholder(value) || spot.rest().starts_with(b"(") {
         return None;
@@ -100,7 +101,19 @@ fn credentials(mut spot: Spot<'_>, is_real: impl Fn(&[u8]) -> bool) -> Option<Hi
     Some(Hit::new("authorization", Basis::Context, start..spot.at))
 }
 
-const SCHEMES: &str = "Bearer Basic Token Bot ApiKey Api-Key Key Negotiate NTLM SSWS Splunk";
+const SCHEMES: &[&str] = &[
+    "Bearer",
+    "Basic",
+    "Token",
+    "Bot",
+    "ApiKey",
+    "Api-Key",
+    "Key",
+    "Negotiate",
+    "NTLM",
+    "SSWS",
+    "Splunk",
+];
 
 /// Two keys in base64. Anything shorter has lost part of its secret.
 const INVITATION_BYTES: usize = 85;

@@ -31,7 +31,8 @@ impl<'a> Spot<'a> {
 
     /// What comes before the keyword on its line.
     pub(super) fn line_before(&self) -> &'a [u8] {
-        suffix(self.before(), |byte| byte != b'\n')
+        let before = self.before();
+        &before[memchr::memrchr(b'\n', before).map_or(0, |end| end + 1)..]
     }
 
     /// The keyword, and what has been read since.
@@ -44,6 +45,7 @@ impl<'a> Spot<'a> {
     }
 
     /// Reads past `literal`, if that is next.
+    #[inline(always)]
     pub(super) fn skip(&mut self, literal: &str) -> bool {
         let found = self.rest().starts_with(literal.as_bytes());
         self.at += if found { literal.len() } else { 0 };
@@ -51,14 +53,18 @@ impl<'a> Spot<'a> {
     }
 
     /// Reads past the first of `literals` that is next.
+    #[inline(always)]
     pub(super) fn skip_any(&mut self, literals: &[&'static str]) -> Option<&'static str> {
         literals.iter().copied().find(|literal| self.skip(literal))
     }
 
     /// Reads up to `limit` bytes of one class.
     pub(super) fn take(&mut self, limit: usize, class: impl Fn(u8) -> bool) -> &'a [u8] {
-        let rest = self.rest();
-        let length = rest.iter().take(limit).take_while(|byte| class(**byte)).count();
+        let rest = &self.rest()[..limit.min(self.rest().len())];
+        // Without an early exit, a block takes a few vector instructions.
+        let is_whole = |block: &&[u8; 16]| block.iter().fold(true, |all, byte| all & class(*byte));
+        let mut length = 16 * rest.as_chunks().0.iter().take_while(is_whole).count();
+        length += rest[length..].iter().take_while(|byte| class(**byte)).count();
         self.at += length;
         &rest[..length]
     }
@@ -100,12 +106,15 @@ pub(super) fn suffix(bytes: &[u8], class: impl Fn(u8) -> bool) -> &[u8] {
 
 /// Whether short `bytes` hold `word`, in any letter case.
 pub(super) fn mentions(bytes: &[u8], word: &str) -> bool {
-    bytes.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+    let (word, first) = (word.as_bytes(), word.as_bytes()[0]);
+    memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), bytes)
+        .any(|at| bytes.get(at..at + word.len()).is_some_and(|it| it.eq_ignore_ascii_case(word)))
 }
 
-/// Whether `bytes` are one of the space-separated `words`, in any letter case.
-pub(super) fn is_one_of(bytes: &[u8], words: &str) -> bool {
-    words.as_bytes().split(|byte| *byte == b' ').any(|word| word.eq_ignore_ascii_case(bytes))
+/// Whether `bytes` are one of `words`, in any letter case.
+#[inline]
+pub(super) fn is_one_of(bytes: &[u8], words: &[&str]) -> bool {
+    words.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(bytes))
 }
 
 pub(super) fn alphanumeric(byte: u8) -> bool {
@@ -117,29 +126,35 @@ pub(super) fn hex(byte: u8) -> bool {
 }
 
 pub(super) fn word(byte: u8) -> bool {
-    alphanumeric(byte) || byte == b'_'
+    alphanumeric(byte) | (byte == b'_')
 }
 
 pub(super) fn base64url(byte: u8) -> bool {
-    word(byte) || byte == b'-'
+    word(byte) | (byte == b'-')
 }
 
 pub(super) fn base64(byte: u8) -> bool {
-    alphanumeric(byte) || matches!(byte, b'+' | b'/' | b'=')
+    alphanumeric(byte) | is_among(byte, b"+/=")
 }
 
 pub(super) fn dotted(byte: u8) -> bool {
-    base64url(byte) || byte == b'.'
+    base64url(byte) | (byte == b'.')
 }
 
 /// Either base64, and the separators that tokens use.
 pub(super) fn opaque(byte: u8) -> bool {
-    dotted(byte) || base64(byte) || matches!(byte, b'~' | b'%')
+    dotted(byte) | base64(byte) | is_among(byte, b"~%")
 }
 
 /// Whether a word of a command or a log goes on through this byte.
 pub(super) fn unbroken(byte: u8) -> bool {
-    byte > b' ' && !matches!(byte, b'"' | b'\'' | b'`' | b'\\' | 0x7f)
+    (byte > b' ') & !is_among(byte, b"\"'`\\\x7f")
+}
+
+/// Like the classes above, it has no branch, so that many bytes can be tested at once.
+#[inline(always)]
+pub(super) fn is_among<const N: usize>(byte: u8, set: &[u8; N]) -> bool {
+    set.iter().fold(false, |any, member| any | (byte == *member))
 }
 
 /// More blanks than this do not line a value up with its name.

@@ -35,7 +35,8 @@ impl Format {
     /// The token whose prefix, in some letter case, is the keyword.
     pub(super) fn at(&self, mut spot: Spot<'_>) -> Option<Hit> {
         let is_prefix = |prefix: &str| prefix.as_bytes() == spot.read();
-        if !spot.starts_word() || !self.prefixes.split(' ').any(is_prefix) {
+        let has_room = spot.rest().get(self.least - 1).is_some_and(|last| (self.class)(*last));
+        if !has_room || !spot.starts_word() || !self.prefixes.split(' ').any(is_prefix) {
             return None;
         }
         let body = spot.take(JUDGED_BYTES, self.class);
@@ -45,7 +46,7 @@ impl Format {
             let short = spot.read().len() - body.len() <= SHORT_PREFIX_BYTES;
             short && body.iter().any(|byte| !alphanumeric(*byte)) && !is_generated(body)
         };
-        if !(self.least..=self.most).contains(&body.len()) || is_filler(body) || is_name() {
+        if !(self.least..=self.most).contains(&body.len()) || is_name() || is_filler(body) {
             return None;
         }
         spot.take_all(self.class);

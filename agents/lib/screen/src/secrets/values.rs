@@ -6,7 +6,10 @@ use super::text::{is_one_of, mentions, word};
 pub(super) const JUDGED_BYTES: usize = 96;
 
 /// Whether it changes between digits, capitals and small letters more often than names do.
-pub(super) fn is_generated(value: &[u8]) -> bool {
+pub(crate) fn is_generated(value: &[u8]) -> bool {
+    if !value.is_empty() && !is_mixed(value) {
+        return false;
+    }
     let changes = |pair: &&[u8]| match (pair[0], pair[1]) {
         (b'0'..=b'9', next) => next.is_ascii_alphabetic(),
         (b'a'..=b'z', next) => next.is_ascii_digit() || next.is_ascii_uppercase(),
@@ -21,6 +24,12 @@ pub(super) fn is_generated(value: &[u8]) -> bool {
     };
     value.windows(2).filter(changes).count() * 10 >= value.len() * 3
         || value.split(|byte| !byte.is_ascii_alphanumeric()).any(is_long_mix)
+}
+
+/// Whether it has a digit, or both letter cases. This is quick, and all that is generated does.
+pub(super) fn is_mixed(value: &[u8]) -> bool {
+    let has = |class: fn(&u8) -> bool| value.iter().fold(false, |any, byte| any | class(byte));
+    has(u8::is_ascii_digit) || has(u8::is_ascii_uppercase) && has(u8::is_ascii_lowercase)
 }
 
 /// Whether it is only words, as a name or a phrase is.
@@ -71,7 +80,7 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
         || is_filler(value)
         || is_one_of(value, STAND_INS)
         || mentions(value, "redacted")
-        || is_words(value) && HINTS.split(' ').any(|hint| mentions(value, hint))
+        || is_words(value) && HINTS.iter().any(|hint| mentions(value, hint))
 }
 
 /// Whether it is the run of `x` or `*`, or the `EXAMPLE`, that documentation puts in a token.
@@ -82,8 +91,12 @@ pub(super) fn is_filler(value: &[u8]) -> bool {
         || value.ends_with(b"EXAMPLEKEY")
 }
 
-const STAND_INS: &str = "password passwd pass pwd pw secret token string hidden masked filtered \
-    none null undefined false true required optional disabled enabled missing invalid";
+#[rustfmt::skip]
+const STAND_INS: &[&str] = &[
+    "password", "passwd", "pass", "pwd", "pw", "secret", "token", "string", "hidden", "masked",
+    "filtered", "none", "null", "undefined", "false", "true", "required", "optional", "disabled",
+    "enabled", "missing", "invalid",
+];
 
 /// Words with which a manual asks for one's own value.
-const HINTS: &str = "your example placeholder changeme replace";
+const HINTS: &[&str] = &["your", "example", "placeholder", "changeme", "replace"];

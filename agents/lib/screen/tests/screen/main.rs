@@ -3,6 +3,7 @@
 mod canary;
 mod framing;
 mod quiet;
+mod rules;
 mod secrets;
 mod streams;
 
