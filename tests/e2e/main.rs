@@ -3,6 +3,7 @@
 
 mod asking;
 mod boardroom;
+mod custody;
 mod dispatch;
 mod fleet;
 mod http;
@@ -10,6 +11,7 @@ mod intake;
 mod ledger;
 mod live;
 mod machines;
+mod screening;
 mod setup;
 mod shipping;
 mod world;

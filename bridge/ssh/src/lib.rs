@@ -14,6 +14,7 @@ mod dispatch;
 mod error;
 mod exchange;
 pub mod host;
+mod key_file;
 mod launch;
 mod saved;
 mod tunnel;
@@ -23,6 +24,7 @@ pub use connection::{Console, Destination};
 pub use dispatch::{Dispatcher, Record, Records, State};
 pub use error::Error;
 pub use exchange::Work;
+pub use key_file::KeyFile;
 
 /// The release of hivebus that this is.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -253,6 +253,7 @@ impl Client {
     async fn pose(&self, question: &Question) -> Result<(Signed, Receipt, Pending<'_>), Error> {
         let named = !question.to.is_empty() && !question.to.iter().any(|to| to.starts_with('#'));
         Code::Invalid.unless(named, || "a question goes to one or more names, not to a room")?;
+        self.vet(&hivebus_protocol::Json::of(&question.query))?;
         let mut expect = match question.key {
             Some(key) => question.to.iter().map(|name| (name.clone(), key)).collect(),
             None => self.pins_of(&question.to)?,

@@ -10,7 +10,9 @@ use hivebus_protocol::frame::{
 };
 use hivebus_protocol::mail::Lane;
 use hivebus_protocol::registry::Room;
-use hivebus_protocol::{Code, Envelope, Payload, PublicKey, SecretKey, Signed, Verifier, name};
+use hivebus_protocol::{
+    Code, Envelope, EnvelopeError, Json, Payload, PublicKey, SecretKey, Signed, Verifier, name,
+};
 
 use crate::link::{Link, Pending};
 use crate::{Error, Identity, Pins, Transport, now};
@@ -27,7 +29,11 @@ pub(crate) struct Inner {
     /// Pins that were read and found usable, so that a busy client reads the file once.
     pub(crate) trusted: Mutex<HashMap<String, Verifier>>,
     pub(crate) snapshot: Option<PathBuf>,
+    veto: Option<Veto>,
 }
+
+/// Sees a payload's JSON before it is signed, and may give a reason why it must not be.
+pub type Veto = fn(&str) -> Result<(), String>;
 
 /// How to connect. [`Home::options`](crate::Home::options) fills these in from a home.
 #[derive(Clone, Debug)]
@@ -43,6 +49,8 @@ pub struct Options {
     pub snapshot: Option<PathBuf>,
     /// An invitation's secret, with which the name enrols as a machine.
     pub ticket: Option<SecretKey>,
+    /// A check of all that the client signs, such as one for credentials.
+    pub veto: Option<Veto>,
 }
 
 impl Options {
@@ -54,6 +62,7 @@ impl Options {
             presence: Presence::default(),
             snapshot: None,
             ticket: None,
+            veto: None,
         }
     }
 }
@@ -83,10 +92,10 @@ impl Client {
         transport: impl Transport,
         options: impl Into<Options>,
     ) -> Result<Self, Error> {
-        let Options { identity, pins, presence, snapshot, ticket } = options.into();
+        let Options { identity, pins, presence, snapshot, ticket, veto } = options.into();
         let name = identity.name().into();
         let link = Link::open(Box::new(transport), identity, presence, ticket).await?;
-        Ok(Self(Arc::new(Inner { name, link, pins, trusted: Mutex::default(), snapshot })))
+        Ok(Self(Arc::new(Inner { name, link, pins, trusted: Mutex::default(), snapshot, veto })))
     }
 
     /// The name that this client acts under.
@@ -116,7 +125,12 @@ impl Client {
 
     /// Signs an envelope without sending it.
     pub fn sign(&self, envelope: Envelope) -> Result<Signed, Error> {
+        self.vet(&envelope.payload)?;
         Ok(envelope.sign(&self.0.link.session().key)?)
+    }
+
+    pub(crate) fn vet(&self, payload: &Json) -> Result<(), EnvelopeError> {
+        self.0.veto.map_or(Ok(()), |veto| veto(payload.text())).map_err(EnvelopeError::Vetoed)
     }
 
     /// Appends an event for whoever subscribes to its type.

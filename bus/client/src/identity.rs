@@ -2,13 +2,14 @@
 //!
 //! A key file has one `NAME SEED` line for each key that the name has had, newest first. The old
 //! ones stay because another bus may not have seen the rotation, and because a rotation that is
-//! cut short must not lock its owner out.
+//! cut short must not lock its owner out. `ssh-agent:PUBLIC_KEY` stands for a seed that the agent
+//! keeps.
 
 use std::path::{Path, PathBuf};
 
 use hivebus_protocol::SecretKey;
 
-use crate::{Error, files};
+use crate::{Error, files, ssh_agent};
 
 /// Who a client is.
 #[derive(Clone, Debug)]
@@ -40,7 +41,10 @@ impl Identity {
         let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
         let keys = lines.map(|line| {
             let (name, seed) = line.rsplit_once(' ')?;
-            Some((name, seed.parse().ok()?))
+            Some(match seed.strip_prefix(ssh_agent::PREFIX) {
+                Some(public) => (name, ssh_agent::key(public.parse().ok()?, path)),
+                None => (name, seed.parse().ok()?),
+            })
         });
         let mut keys = keys.collect::<Option<Vec<_>>>().ok_or_else(damaged)?.into_iter();
         let (name, key) = keys.next().ok_or_else(damaged)?;

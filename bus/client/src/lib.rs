@@ -29,6 +29,7 @@ mod mail;
 mod operator;
 pub mod participant;
 mod pins;
+pub mod ssh_agent;
 mod transport;
 mod trust;
 pub mod wire;
@@ -36,7 +37,7 @@ mod work;
 
 pub use answer::{Asked, Response};
 pub use ask::{Policy, Question, Report, Respondent};
-pub use client::{Client, Options};
+pub use client::{Client, Options, Veto};
 pub use error::Error;
 pub use hivebus_protocol as protocol;
 pub use home::Home;

@@ -69,7 +69,7 @@ impl Charter {
         reason: Reason,
         operator: &SecretKey,
         bus_key: PublicKey,
-    ) -> Self {
+    ) -> Result<Self, crate::KeyError> {
         let first = || BusId { id: crate::token(), epoch: 1 };
         let mut charter = Self {
             bus: previous.map_or_else(first, |previous| previous.next_bus(reason)),
@@ -79,8 +79,8 @@ impl Charter {
             certificate: [0; 64].into(),
         };
         charter.certificate =
-            operator.sign(Purpose::Charter, &[charter.terms(previous).as_bytes()]);
-        charter
+            operator.try_sign(Purpose::Charter, &[charter.terms(previous).as_bytes()])?;
+        Ok(charter)
     }
 
     /// Whether this charter may follow `previous`, and its operator certified it as doing so.

@@ -86,16 +86,22 @@ pub struct Login {
 
 impl Login {
     /// Answers `greeting` as `name`.
-    pub fn new(greeting: &Greeting, name: &str, key: &SecretKey, presence: Presence) -> Self {
-        let proof = key.sign(Purpose::Login, &[greeting.challenge.as_bytes(), name.as_bytes()]);
-        Self {
+    pub fn new(
+        greeting: &Greeting,
+        name: &str,
+        key: &SecretKey,
+        presence: Presence,
+    ) -> Result<Self, crate::KeyError> {
+        let proof =
+            key.try_sign(Purpose::Login, &[greeting.challenge.as_bytes(), name.as_bytes()])?;
+        Ok(Self {
             protocol: VERSION,
             name: name.into(),
             key: key.public(),
             proof,
             claim: None,
             presence,
-        }
+        })
     }
 
     /// The key, if it is sound and signed this greeting's challenge.

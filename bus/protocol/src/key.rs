@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
@@ -19,7 +20,23 @@ pub struct Verifier(VerifyingKey);
 
 /// A signing key. It is wiped when dropped and never printed.
 #[derive(Clone)]
-pub struct SecretKey(SigningKey);
+pub struct SecretKey(Held);
+
+#[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "nearly every key is the large kind")]
+enum Held {
+    Here(SigningKey),
+    Elsewhere(PublicKey, Arc<dyn Custodian>),
+}
+
+/// Keeps a key outside this process and signs with it, as ssh-agent does.
+pub trait Custodian: Send + Sync + 'static {
+    /// Signs exactly `message`, or says why it cannot and what to do.
+    fn sign(&self, key: PublicKey, message: &[u8]) -> Result<Signature, String>;
+
+    /// What a key file holds in place of the seed.
+    fn reference(&self, key: PublicKey) -> String;
+}
 
 /// An Ed25519 signature.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +77,9 @@ pub enum KeyError {
     /// The second half of a 64-byte private key does not belong to the first.
     #[error("the public half of the private key does not match its seed")]
     Mismatched,
+    /// The [`Custodian`] of the key did not sign.
+    #[error("{0}")]
+    Unavailable(String),
 }
 
 impl PublicKey {
@@ -110,27 +130,63 @@ impl SecretKey {
 
     /// The key with this RFC 8032 seed.
     pub fn from_seed(seed: &[u8; 32]) -> Self {
-        Self(SigningKey::from_bytes(seed))
+        Self(Held::Here(SigningKey::from_bytes(seed)))
+    }
+
+    /// A key whose secret half `custodian` keeps.
+    pub fn kept_by(public: PublicKey, custodian: impl Custodian) -> Self {
+        Self(Held::Elsewhere(public, Arc::new(custodian)))
     }
 
     /// The public half.
     pub fn public(&self) -> PublicKey {
-        PublicKey(self.0.verifying_key().to_bytes())
+        match &self.0 {
+            Held::Here(key) => PublicKey(key.verifying_key().to_bytes()),
+            Held::Elsewhere(public, _) => *public,
+        }
     }
 
-    /// Signs `parts` for `purpose`.
+    /// Signs `parts` for `purpose`. See [`sign_bytes`](Self::sign_bytes).
     pub fn sign(&self, purpose: Purpose, parts: &[&[u8]]) -> Signature {
         self.sign_bytes(&purpose.message(parts))
     }
 
-    /// Signs exactly `message`, as v0 does for envelopes and API keys.
+    /// Signs exactly `message`, with a key that this process holds. If a [`Custodian`] fails, the
+    /// signature verifies nowhere, and [`try_sign_bytes`](Self::try_sign_bytes) would say why.
     pub fn sign_bytes(&self, message: &[u8]) -> Signature {
-        Signature(self.0.sign(message).to_bytes())
+        self.try_sign_bytes(message).unwrap_or(Signature([0; 64]))
     }
 
-    /// The seed in base64, for writing to a key file.
+    /// Signs `parts` for `purpose`, wherever the key is kept.
+    pub fn try_sign(&self, purpose: Purpose, parts: &[&[u8]]) -> Result<Signature, KeyError> {
+        self.try_sign_bytes(&purpose.message(parts))
+    }
+
+    /// Signs exactly `message`, as v0 does for envelopes and API keys, wherever the key is kept.
+    pub fn try_sign_bytes(&self, message: &[u8]) -> Result<Signature, KeyError> {
+        let (public, custodian) = match &self.0 {
+            Held::Here(key) => return Ok(Signature(key.sign(message).to_bytes())),
+            Held::Elsewhere(public, custodian) => (public, custodian),
+        };
+        let signature = custodian.sign(*public, message).map_err(KeyError::Unavailable)?;
+        let wrong = || KeyError::Unavailable("the key's keeper gave a wrong signature".into());
+        public.verifier()?.signed_bytes(message, &signature).then_some(signature).ok_or_else(wrong)
+    }
+
+    /// The RFC 8032 seed, unless a [`Custodian`] keeps it.
+    pub fn seed(&self) -> Option<&[u8; 32]> {
+        match &self.0 {
+            Held::Here(key) => Some(key.as_bytes()),
+            Held::Elsewhere(..) => None,
+        }
+    }
+
+    /// For writing to a key file: the seed in base64, or where it is kept.
     pub fn reveal(&self) -> String {
-        BASE64.encode(self.0.as_bytes())
+        match &self.0 {
+            Held::Here(key) => BASE64.encode(key.as_bytes()),
+            Held::Elsewhere(public, custodian) => custodian.reference(*public),
+        }
     }
 }
 
@@ -261,7 +317,7 @@ mod tests {
     #[test]
     fn the_halves_of_a_long_private_key_must_match() {
         let key = SecretKey::generate();
-        let long = |public: [u8; 32]| BASE64.encode([*key.0.as_bytes(), public].concat());
+        let long = |public: [u8; 32]| BASE64.encode([*key.seed().unwrap(), public].concat());
         assert_eq!(long(key.public().0).parse::<SecretKey>().unwrap().public(), key.public());
         assert_eq!(long([7; 32]).parse::<SecretKey>().unwrap_err(), KeyError::Mismatched);
     }

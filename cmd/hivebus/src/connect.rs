@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
-use hivebus_client::{Client, Home, Identity, Options, Pins, Transport, UnixSocket};
-use hivebus_protocol::Code;
+use hivebus_client::{Client, Error, Home, Identity, Options, Pins, Transport, UnixSocket};
 use hivebus_protocol::name::OPERATOR;
+use hivebus_protocol::{Code, EnvelopeError, KeyError};
 use hivebus_quic::{Hub, Hubs};
 use hivebus_server::Layout;
 use hivebus_v0::{Http, wire};
@@ -15,6 +15,7 @@ use hivebus_v0::{Http, wire};
 use crate::commands::dispatch;
 use crate::flags::trimmed;
 use crate::on_demand::OnDemand;
+use crate::secrets;
 use crate::session::{Session, SessionFlags};
 use crate::whoami::{self, Me};
 
@@ -143,7 +144,7 @@ impl Server {
         }
         let options = self.options(&whoami::reader(name)?)?;
         let address = self.address_for(Some(&options))?;
-        let client = address.connect(options).await?;
+        let client = address.connect(self.guarded(options)).await?;
         let kept = if let Address::Http(http) = address { http.session().await? } else { None };
         let session = kept.map_or_else(|| self.session.implied(client.name()), |s| Ok(s.into()))?;
         Ok((client, session))
@@ -164,7 +165,7 @@ impl Server {
         let Some(url) = live_session else { return self.connect_with(options).await };
         let mut settings = self.session.settings(Some(&options))?;
         settings.register = false;
-        Ok(Client::connect(Http::new(url, settings)?, options).await?)
+        Ok(Client::connect(Http::new(url, settings)?, self.guarded(options)).await?)
     }
 
     /// The live session that `--session-id` names. Its absence is an error only if it is `needed`.
@@ -193,7 +194,13 @@ impl Server {
     }
 
     pub(crate) async fn connect_with(&self, options: Options) -> anyhow::Result<Client> {
-        self.address_for(Some(&options))?.connect(options).await
+        self.address_for(Some(&options))?.connect(self.guarded(options)).await
+    }
+
+    /// Has the client look for credentials in all that it signs.
+    fn guarded(&self, mut options: Options) -> Options {
+        options.veto = Some(if self.is_v0_script() { secrets::warn } else { secrets::refuse });
+        options
     }
 
     /// Connects in order to look. With no name chosen, a person sees all that the operator may.
@@ -203,7 +210,13 @@ impl Server {
             && let Some(key_file) = self.operator_key_file().await?
             && let Some(operator) = Identity::open(&key_file)?
         {
-            return self.connect_as(operator).await;
+            let connected = self.connect_as(operator).await;
+            match connected.as_ref().err().and_then(anyhow::Error::downcast_ref) {
+                Some(Error::Envelope(EnvelopeError::Key(why @ KeyError::Unavailable(_)))) => {
+                    tracing::warn!("not looking as the operator: {why}");
+                }
+                _ => return connected,
+            }
         }
         self.connect(&name.unwrap_or_else(whoami::default_name)).await
     }
@@ -257,6 +270,7 @@ async fn resume(
 ) -> anyhow::Result<(Client, Session)> {
     let mut options = Home::from_env()?.options(&session.registration.participant_id)?;
     options.pins = pins;
+    options.veto = Some(secrets::warn);
     Ok((Client::connect(http, options).await?, session.into()))
 }
 

@@ -5,10 +5,11 @@ mod connect;
 mod flags;
 mod on_demand;
 mod output;
+mod secrets;
 mod session;
 mod whoami;
 
-use std::io::{self, Write};
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
@@ -25,6 +26,9 @@ struct Cli<C: Subcommand = Command> {
     /// Output for people or for programs [default: text on a terminal, json in a pipe]
     #[arg(long, global = true, value_enum, display_order = 900)]
     format: Option<Format>,
+    /// Send a message even if it holds a credential
+    #[arg(long, global = true, hide_short_help = true, display_order = 901)]
+    allow_secret: bool,
 }
 
 /// How a command ended, unless it failed.
@@ -46,8 +50,14 @@ impl Exit {
 type Outcome = anyhow::Result<Exit>;
 
 fn main() -> ExitCode {
+    secrets::scrub_panics();
     let outcome = match parse() {
-        Ok(Cli { command: Some(command), format }) => run(command, Output::new(format)),
+        Ok(Cli { command: Some(command), format, allow_secret }) => {
+            if allow_secret || command.is_unattended() {
+                secrets::allow();
+            }
+            run(command, Output::new(format))
+        }
         Ok(_) => {
             output::plain(&commands::manual::overview()).map(|()| Exit::Success).map_err(Into::into)
         }
@@ -65,7 +75,7 @@ fn main() -> ExitCode {
                 .downcast_ref::<io::Error>()
                 .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
             if !unread {
-                _ = writeln!(io::stderr(), "Error: {}", output::harmless(&format!("{error:#}")));
+                secrets::complain(&format!("Error: {error:#}"));
             }
             ExitCode::FAILURE
         }
@@ -78,8 +88,8 @@ fn parse() -> Result<Cli, clap::Error> {
         let all = <Cli>::command().override_help(commands::manual::overview());
         return Cli::from_arg_matches(&all.try_get_matches()?);
     }
-    let Cli { command, format } = Cli::<Everyday>::try_parse()?;
-    Ok(Cli { command: command.map(Command::Everyday), format })
+    let Cli { command, format, allow_secret } = Cli::<Everyday>::try_parse()?;
+    Ok(Cli { command: command.map(Command::Everyday), format, allow_secret })
 }
 
 fn run(command: Command, out: Output) -> Outcome {

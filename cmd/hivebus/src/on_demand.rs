@@ -81,6 +81,8 @@ impl OnDemand {
         let mut bus = tokio::process::Command::new(own_program()?)
             .args(["serve", "--on-demand"])
             .env_clear()
+            // A lost key of the bus or of its ledger is replaced with the operator key.
+            .envs(std::env::var_os("SSH_AUTH_SOCK").map(|agent| ("SSH_AUTH_SOCK", agent)))
             .env("HIVEBUS_HOME", self.0.path())
             .current_dir("/")
             .stdin(Stdio::null())

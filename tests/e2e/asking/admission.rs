@@ -25,7 +25,7 @@ impl Raw {
     /// A connection under `name`, which has been claimed already.
     fn of(world: &World, name: &str) -> Self {
         let (mut raw, greeting) = Self::open(world);
-        let login = Login::new(&greeting, name, &key(world, name), Presence::default());
+        let login = Login::new(&greeting, name, &key(world, name), Presence::default()).unwrap();
         assert!(matches!(raw.log_in(login), Reply::Welcome));
         raw
     }
@@ -98,7 +98,7 @@ fn a_key_cannot_speak_or_log_in_under_a_name_that_it_does_not_own() {
     }
     assert!(!is_stored(&world, "FORGED"));
     let (mut raw, greeting) = Raw::open(&world);
-    let login = Login::new(&greeting, "bob", &key, Presence::default());
+    let login = Login::new(&greeting, "bob", &key, Presence::default()).unwrap();
     assert_eq!(code(raw.log_in(login)), Code::NotOwner);
 }
 
@@ -106,7 +106,8 @@ fn a_key_cannot_speak_or_log_in_under_a_name_that_it_does_not_own() {
 fn a_weak_key_or_a_proof_from_another_connection_does_not_log_in() {
     let world = acquainted();
     let ((_first, earlier), (mut raw, _)) = (Raw::open(&world), Raw::open(&world));
-    let replayed = Login::new(&earlier, "alice", &key(&world, "alice"), Presence::default());
+    let replayed =
+        Login::new(&earlier, "alice", &key(&world, "alice"), Presence::default()).unwrap();
     assert_eq!(code(raw.log_in(replayed.clone())), Code::BadSignature);
     // Under the neutral point as a key, this signature holds for every message.
     let (mut key, mut proof) = ([0; 32], [0; 64]);

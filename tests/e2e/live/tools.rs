@@ -255,3 +255,12 @@ fn the_official_sdk_drives_two_servers() {
     node.arg(bin.parent().unwrap()).arg(env!("CARGO_BIN_EXE_hivebus"));
     assert_eq!(Running::start(&mut node).finish().success().stdout, "done\n");
 }
+
+#[test]
+fn a_tool_refuses_a_credential_and_goes_on_working() {
+    let (_world, mut app, mut api) = pair();
+    app.begin("say", json!({"to": "gemini/api", "text": crate::screening::token()}), json!({}));
+    assert!(app.result().unwrap_err().contains("holds a credential"));
+    app.tool("say", json!({"to": "gemini/api", "text": "clean"}));
+    assert_eq!(api.bodies(), ["clean"]);
+}

@@ -92,7 +92,8 @@ pub(super) async fn run(http: Http, pipe: DuplexStream) -> io::Result<Infallible
 /// A v0 bus has no keys, so the charter's are thrown away, and no order can ever verify.
 fn greeting(http: &Http) -> Greeting {
     let key = SecretKey::generate();
-    let mut charter = Charter::new(None, Reason::Created, &key, key.public());
+    let mut charter =
+        Charter::new(None, Reason::Created, &key, key.public()).expect("the key is held here");
     charter.bus.id = format!("v0-{:.16}", Digest::of(http.0.server.url().as_bytes()));
     let (protocols, release) = (vec![frame::VERSION], "v0".into());
     Greeting { protocols, release, on_demand: false, charter, challenge: token() }

@@ -4,7 +4,7 @@ use std::io;
 
 use hivebus_protocol::control::{BusId, Claim, Enrol};
 use hivebus_protocol::frame::{self, Greeting, Hello, Login, Presence, Reply};
-use hivebus_protocol::{Code, Envelope, Purpose, Refusal, SecretKey, limits};
+use hivebus_protocol::{Code, Envelope, EnvelopeError, Purpose, Refusal, SecretKey, limits};
 use serde::Deserialize;
 use tokio::io::{ReadHalf, WriteHalf};
 
@@ -101,8 +101,8 @@ impl Dialer {
         });
         let mut claim = enrolment.transpose()?.map(|signed| signed.text().clone());
         loop {
-            let login =
-                Login { claim: claim.take(), ..Login::new(&greeting, name, key, presence.clone()) };
+            let login = Login::new(&greeting, name, key, presence.clone());
+            let login = Login { claim: claim.take(), ..login.map_err(EnvelopeError::from)? };
             let Err(error) = connection.hello(&Hello::Login(login.into())).await else {
                 return Ok((connection, Session { greeting, key: key.clone() }));
             };

@@ -139,6 +139,9 @@ pub enum EnvelopeError {
     /// The envelope was changed, or another key signed it.
     #[error("envelope signature is invalid")]
     BadSignature,
+    /// The sender's own check stopped it before it was signed.
+    #[error("{0}")]
+    Vetoed(String),
 }
 
 impl Envelope {

@@ -33,7 +33,7 @@ impl Envelope {
         self.validate_scheme()?;
         self.validate()?;
         let unsigned = json::compact(&self);
-        let signature = key.sign_bytes(unsigned.as_bytes());
+        let signature = key.try_sign_bytes(unsigned.as_bytes())?;
         self.with_signature(unsigned, &signature)
     }
 

@@ -49,6 +49,7 @@ impl Core {
         operator: &SecretKey,
     ) -> Result<Charter, Error> {
         let charter = Charter::new(self.registry.charter(), reason, operator, self.key.public());
+        let charter = charter.at(&self.config.database)?;
         let mut write = || -> Result<(), Failure> {
             self.announce(Envelope::new(BUS, &charter, self.now), Vec::new())?;
             self.checkpoint()?;

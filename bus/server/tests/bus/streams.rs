@@ -71,7 +71,7 @@ impl Raw {
             tokio::io::split(rig.bus().connect(Attempt::First).await.unwrap());
         let mut reader = FrameReader::new(reader, limits::REPLY_BYTES);
         let greeting: Greeting = reader.next().await.unwrap();
-        let login = Login::new(&greeting, name, identity(name).key(), Presence::default());
+        let login = Login::new(&greeting, name, identity(name).key(), Presence::default()).unwrap();
         wire::send(&mut writer, &Hello::Login(login.into())).await.unwrap();
         assert!(matches!(reader.next().await.unwrap(), Reply::Welcome));
         Self { reader, writer }

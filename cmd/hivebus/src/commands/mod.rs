@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod audit;
 mod conformance;
+mod custody;
 mod demo;
 pub(crate) mod dispatch;
 mod fleet;
@@ -20,6 +21,7 @@ mod orders;
 mod recovery;
 mod rooms;
 mod say;
+mod screen;
 mod serve;
 mod setup;
 mod up;
@@ -71,7 +73,7 @@ pub(crate) enum Command {
     Order(orders::Order),
     /// Set how long finished messages are kept
     Retention(orders::Retention),
-    /// Replace a lost operator key
+    /// Keep the operator key in ssh-agent, or replace a lost one
     #[command(subcommand)]
     Operator(recovery::Operator),
     /// Connect Claude Code, Codex and Gemini CLI to the bus
@@ -140,6 +142,8 @@ pub(crate) enum Command {
     Policy(up::Policy),
     /// Let a repository's tasks reach a host
     Allow(up::Allow),
+    /// Find injections, dangerous commands and secrets in a text
+    Screen(screen::Screen),
     /// Run the bus in the foreground
     Serve(serve::Serve),
     /// Stop the bus
@@ -196,6 +200,11 @@ impl Everyday {
 }
 
 impl Command {
+    /// Whether nobody is there to reword a message that is refused, so that it would stall.
+    pub(crate) fn is_unattended(&self) -> bool {
+        matches!(self, Self::Run(_) | Self::Serve(_))
+    }
+
     /// Only the bus has enough to do for more than one thread.
     pub(crate) fn runtime(&self) -> Builder {
         match self {
@@ -251,6 +260,7 @@ impl Command {
             Self::Appoint(command) => boxed(move || command.run(out)),
             Self::Policy(command) => boxed(move || command.run(out)),
             Self::Allow(command) => boxed(move || command.run(out)),
+            Self::Screen(command) => boxed(async move || command.run(out)),
             Self::Serve(command) => boxed(move || command.run()),
             Self::Stop(command) => boxed(move || command.run(out)),
             Self::Token(command) => boxed(async move || command.run(out)),

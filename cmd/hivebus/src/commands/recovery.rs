@@ -1,13 +1,14 @@
-//! `backup`, `restore` and `operator reset`.
+//! `backup`, `restore` and `operator`.
 
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use hivebus_client::{Home, Pins};
+use hivebus_client::{Home, Pins, ssh_agent};
 use hivebus_protocol::control::Charter;
 use hivebus_server::{Config, Error, recovery};
 use serde_json::json;
 
+use super::custody;
 use crate::connect::Database;
 use crate::output::{Output, short};
 use crate::{Exit, Outcome, whoami};
@@ -33,6 +34,10 @@ pub(crate) struct Restore {
 pub(crate) enum Operator {
     /// Make a new operator key, and log that; the bus must be stopped
     Reset(Database),
+    /// Move the operator key into ssh-agent, and keep a copy under a passphrase
+    ToAgent(Database),
+    /// Put the operator key back in its file, from that copy
+    ToDisk(Database),
 }
 
 impl Backup {
@@ -44,8 +49,10 @@ impl Backup {
             recovery::backup(layout.database(), &self.file)?;
         report_lost(&lost);
         let (file, key) = (self.file.to_string_lossy(), layout.operator_key());
+        let copy = Some(ssh_agent::protected_copy(&key)).filter(|copy| copy.exists());
+        let copy = copy.map(|copy| format!(" and {}", copy.display())).unwrap_or_default();
         out.show(&json!({ "status": "saved", "file": file, "artifacts": artifacts, "lost_artifacts": lost }), || {
-            format!("Saved {file}. It holds no keys: keep a copy of {} too.", key.display())
+            format!("Saved {file}. It holds no keys: keep a copy of {}{copy} too.", key.display())
         })?;
         Ok(Exit::verified(lost.is_empty()))
     }
@@ -85,7 +92,11 @@ impl Restore {
 impl Operator {
     pub(super) fn run(self, out: Output) -> Outcome {
         whoami::refuse_agents()?;
-        let Self::Reset(database) = self;
+        let database = match self {
+            Self::Reset(database) => database,
+            Self::ToAgent(bus) => return custody::to_agent(&bus.layout()?.operator_key(), out),
+            Self::ToDisk(bus) => return custody::to_disk(&bus.layout()?.operator_key(), out),
+        };
         let charter = recovery::reset_operator(&Config::new(database.layout()?.database()))?;
         let pin = pin_operator(&charter)?;
         out.show(&json!({ "status": "reset", "operator": charter.operator }), || {

@@ -119,13 +119,14 @@ pub(crate) fn roughly(duration: Duration) -> String {
     }
 }
 
-/// Sends what the libraries report to stderr, as bare lines.
+/// Sends what the libraries report to stderr, as bare lines without secrets.
 pub(crate) fn log_to_stderr() {
     struct Stderr;
 
     impl Write for Stderr {
         fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-            let text = one_line(String::from_utf8_lossy(line).trim_end()) + "\n";
+            let text = crate::secrets::screen().redact(&String::from_utf8_lossy(line));
+            let text = one_line(text.trim_end()) + "\n";
             // A stderr that is closed, or that nobody reads, must not stop an answerer or the bus.
             if is_ready(io::stderr(), PollFlags::OUT, Duration::ZERO) {
                 _ = io::stderr().write_all(text.as_bytes());

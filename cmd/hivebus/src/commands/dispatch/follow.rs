@@ -103,7 +103,7 @@ async fn one(
 fn complain(record: &Record, error: &anyhow::Error) -> Exit {
     if error.downcast_ref::<io::Error>().is_none_or(|e| e.kind() != io::ErrorKind::BrokenPipe) {
         let error = output::one_line(&format!("{}: {error:#}", record.destination.host));
-        _ = io::Write::write_all(&mut io::stderr(), format!("Error: {error}\n").as_bytes());
+        crate::secrets::complain(&format!("Error: {error}"));
     }
     let stored = Home::from_env().ok().and_then(|home| Records::of(&home).find(record.id()).ok());
     if stored.is_some_and(|stored| !stored.has_ended()) {

@@ -12,8 +12,6 @@ mod sse;
 mod thread;
 mod watch;
 
-use std::io::Write;
-
 use clap::Args;
 use hivebus_client::{Client, Home, Identity};
 use hivebus_contracts::case::Status;
@@ -32,7 +30,7 @@ pub(super) use self::thread::Thread;
 pub(super) use self::watch::Watch;
 use crate::connect::Server;
 use crate::flags::trimmed;
-use crate::output::{harmless, one_line};
+use crate::output::one_line;
 use crate::whoami::Me;
 use crate::{Exit, Outcome};
 
@@ -68,15 +66,13 @@ impl Target {
 
 /// Knows the secrets that this process holds, besides the usual forms.
 fn screen() -> Screen {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let stored = Home::from_env().ok().into_iter().flat_map(|home| {
         let operator = hivebus_server::Layout::of(home.database()).operator_key();
         let operator = Identity::open(&operator).ok().flatten();
         home.identities().unwrap_or_default().into_iter().chain(operator)
     });
     let keys = stored.flat_map(|identity| Vec::from_iter(identity.keys().map(|key| key.reveal())));
-    Screen::default().knowing_variables(variables).knowing(keys)
+    crate::secrets::screen().clone().knowing(keys)
 }
 
 /// Takes the secrets out of texts that are about to be stored, and says so.
@@ -124,7 +120,7 @@ fn verdict(error: hivebus_client::Error) -> Outcome {
     if !matches!(error.code(), Some(Code::Invalid | Code::Forbidden)) {
         return Err(error.into());
     }
-    _ = writeln!(std::io::stderr(), "Refused: {}", harmless(&error.to_string()));
+    crate::secrets::complain(&format!("Refused: {error}"));
     Ok(Exit::Unverified)
 }
 

@@ -47,6 +47,13 @@ pub(super) fn check_keys(
     if let Some((layout, Greeting { charter, .. })) = local_bus {
         let fix = "restore it, or run `hivebus stop` and `hivebus operator reset`";
         faults.extend(mismatch(&layout.operator_key(), charter.operator, fix));
+        if let Ok(Some(operator)) = Identity::open(&layout.operator_key())
+            && crate::whoami::agent_mark().is_none()
+            && let Err(why) = operator.key().try_sign_bytes(crate::commands::custody::TRIAL)
+        {
+            let fix = "load it, or run `hivebus operator to-disk`";
+            faults.push(Check::Keys.fault(format!("the operator cannot sign: {why}"), fix));
+        }
         let fix = "restore it, or delete it and end the bus with SIGTERM";
         faults.extend(mismatch(&layout.bus_key(), charter.bus_key, fix));
     }
