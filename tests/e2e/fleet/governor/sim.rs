@@ -56,7 +56,11 @@ impl Sim {
             turns: BTreeMap::new(),
             wake: None,
         };
-        sim.put(BUS, "", &Charter::new(None, Reason::Created, &key(OPERATOR), key(BUS).public()));
+        sim.put(
+            BUS,
+            "",
+            &Charter::new(None, Reason::Created, &key(OPERATOR), key(BUS).public()).unwrap(),
+        );
         let workers = read(settings).agents.into_keys().map(Part::Worker);
         for part in
             [Part::Governor, Part::Watchdog, Part::Relay, Part::Forge].into_iter().chain(workers)
