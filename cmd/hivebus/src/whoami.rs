@@ -106,6 +106,6 @@ fn marked() -> Option<(Cli, &'static str)> {
     Cli::marked(|mark| variable(mark).is_some())
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(crate) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }

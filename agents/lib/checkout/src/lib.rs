@@ -10,6 +10,7 @@ mod error;
 mod expect;
 mod history;
 mod location;
+pub mod log;
 mod mirror;
 mod native;
 mod paths;

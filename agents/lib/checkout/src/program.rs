@@ -63,7 +63,7 @@ impl<'a> Program<'a> {
     }
 
     /// Runs a command for which exit status 1 means "no".
-    fn ask(&self, args: &[&[u8]], stdin: Stdio) -> Result<Option<Vec<u8>>, Error> {
+    pub(crate) fn ask(&self, args: &[&[u8]], stdin: Stdio) -> Result<Option<Vec<u8>>, Error> {
         let output = self.output(args, stdin)?;
         match output.status.code() {
             Some(0) => Ok(Some(output.stdout)),

@@ -12,7 +12,7 @@ use hivebus_protocol::{Checkpoint, Entry, Filter, Payload, Registry};
 use hivebus_rules::evidence::{self, ARTIFACT, BACKGROUND};
 use hivebus_rules::merge::Stated;
 
-use crate::Error;
+use crate::{Checked, Error, Verdict};
 
 type Entries = Vec<Arc<Entry>>;
 
@@ -61,15 +61,19 @@ impl Archive {
         Ok(bundle)
     }
 
-    /// What a bundle for this intent must start with, going by the log as it is now.
-    pub async fn body(
+    /// Fails a proven bundle if the log holds more, or other, entries than it was given.
+    pub async fn compare(
         &mut self,
         registry: &Registry,
-        intent: &Stated<Intent>,
-        checkpoint: Checkpoint,
-    ) -> Result<String, Error> {
-        let thread = read(&self.client, &intent.subject.change, &[]).await?;
-        self.compose(registry, &thread, intent, checkpoint).await
+        checked: &mut Checked,
+    ) -> Result<(), Error> {
+        if let Verdict::Proven(proof) = &checked.verdict {
+            let thread = read(&self.client, &proof.intent.subject.change, &[]).await?;
+            let logged =
+                self.compose(registry, &thread, &proof.intent, proof.checkpoint.clone()).await?;
+            checked.compare(&logged);
+        }
+        Ok(())
     }
 
     /// Reads ahead, so that the next bundle is quick to make.

@@ -1,4 +1,4 @@
-//! The steps of a merge that touch the bus. `hivebus_rules` takes their decisions.
+//! The steps of a merge, and of checking one, that touch the bus or git. `hivebus_rules` takes their decisions.
 //!
 //! ```no_run
 //! # use hivebus_client::{Client, participant::View};
@@ -18,6 +18,7 @@
 //! ```
 
 mod archive;
+mod check;
 
 use hivebus_client::participant::View;
 use hivebus_client::{Client, Guard};
@@ -29,6 +30,7 @@ use hivebus_rules::evidence::Flaw;
 use hivebus_rules::merge::{Changes, Stated};
 
 pub use self::archive::{Archive, export};
+pub use self::check::{Checked, Verdict, in_history, in_text};
 
 /// Tries at the commit point. A thread that moves this often in a row is being flooded.
 const TRIES: usize = 16;

@@ -3,6 +3,7 @@
 mod answer;
 mod ask;
 mod audit;
+mod changes;
 mod conformance;
 mod custody;
 mod demo;
@@ -53,6 +54,15 @@ pub(crate) enum Command {
     /// Track work orders, notes, context and facts
     #[command(subcommand)]
     Ledger(ledger::Ledger),
+    /// Propose, review, hold and merge changes
+    #[command(subcommand)]
+    Pr(changes::Pr),
+    /// Open and comment on issues, through the relay
+    #[command(subcommand)]
+    Issue(changes::Issue),
+    /// Export the proof of a merge, or verify it
+    #[command(subcommand)]
+    Evidence(changes::Evidence),
     /// Read and search the log
     Log(log::Log),
     /// Export the log, or verify it
@@ -220,6 +230,9 @@ impl Command {
             Self::Room(command) => boxed(move || command.run(out)),
             Self::Publish(command) => boxed(move || command.run(out)),
             Self::Ledger(command) => boxed(move || command.run(out)),
+            Self::Pr(command) => boxed(move || command.run(out)),
+            Self::Issue(command) => boxed(move || command.run(out)),
+            Self::Evidence(command) => boxed(move || command.run(out)),
             Self::Log(command) => boxed(move || command.run(out)),
             Self::Audit(command) => boxed(move || command.run(out)),
             Self::Key(command) => boxed(move || command.run(out)),

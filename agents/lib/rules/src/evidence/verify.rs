@@ -30,6 +30,8 @@ pub struct Proof {
     pub checkpoint: Checkpoint,
     /// What landed, which is what was judged. A bundle from before the merge does not say.
     pub landed: Option<Landed>,
+    /// The digest of its header and entries.
+    pub sha256: Digest,
 }
 
 /// Why a bundle proves nothing.
@@ -133,7 +135,14 @@ impl<'a> Checker<'a> {
         let landed = landed.map(|text| self.trailer(text, sealer, &id)?.payload().map_err(damaged));
         let landed = landed.transpose()?;
         landed.iter().try_for_each(|landed| compare(landed, &intent))?;
-        Ok(Proof { proposed: change.proposed.what.clone(), gates, intent, checkpoint, landed })
+        Ok(Proof {
+            proposed: change.proposed.what.clone(),
+            gates,
+            intent,
+            checkpoint,
+            landed,
+            sha256,
+        })
     }
 
     /// The state after these entries, and the last of them.

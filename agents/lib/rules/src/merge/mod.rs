@@ -23,7 +23,7 @@ pub use self::change::{Change, End, Round, Stated, Tested, party};
 pub use self::gate::{Finding, Gate, Judgement, Standing, gate};
 pub use self::requests::{may_write, mode_of};
 pub use self::review::{REVIEW_TASKS, Reviews, review_task};
-pub use self::text::{check_body, check_title};
+pub use self::text::{check_body, check_title, findings};
 
 /// Raise it when the fold changes, so that snapshots are built again.
 pub const VERSION: u32 = 1;
@@ -47,7 +47,8 @@ pub struct Changes {
 }
 
 /// Why a request took no effect.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{text}")]
 pub struct Objection {
     /// Whether it was refused or came too late.
     pub outcome: Outcome,

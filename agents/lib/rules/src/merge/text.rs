@@ -1,5 +1,6 @@
-//! What a title and a description must be like.
+//! What a title and a description must be like, and how findings are put to people.
 
+use hivebus_contracts::change::{Finding, Scan};
 use hivebus_contracts::request::{TEXT_BYTES, TITLE_LETTERS};
 
 use super::{Objection, require};
@@ -34,6 +35,16 @@ pub fn check_body(body: &str) -> Result<(), Objection> {
         body.trim().contains(['\n', '`']) || !body.contains("\\n\\n"),
         || "the body has \\n where it should have line breaks; pass it with --body-file -",
     )
+}
+
+/// What the sentinel found or could not read, a line for each.
+pub fn findings(scan: &Scan) -> Vec<String> {
+    let found = scan.findings.iter().map(|Finding { rule, path, line, summary }| {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{rule}: {path}{line}: {summary}")
+    });
+    let unread = scan.unscanned.iter().map(|what| format!("not scanned: {what}"));
+    found.chain(unread).map(|line| line.replace(char::is_control, " ")).collect()
 }
 
 pub(super) fn check_length(text: &str) -> Result<(), Objection> {

@@ -48,6 +48,7 @@ async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()>
     match part {
         Part::Governor => match hivebus_governor::run(client, place).await? {},
         Part::Watchdog => match hivebus_watchdog::run(client, place).await? {},
+        Part::Relay => match hivebus_relay::run(client, place).await? {},
         _ => {
             let _ = (client, place);
             std::future::pending().await
