@@ -3,9 +3,11 @@
 use anyhow::{bail, ensure};
 use clap::Args;
 use hivebus_board::{Stage, Task};
-use hivebus_contracts::work;
+use hivebus_client::Client;
+use hivebus_contracts::{change, work};
 
 use super::{Access, check_maintainer, person, show};
+use crate::commands::changes::Counter;
 use crate::flags::words_or_stdin;
 use crate::output::Output;
 use crate::{Exit, Outcome};
@@ -14,6 +16,12 @@ use crate::{Exit, Outcome};
 pub(crate) struct Approve {
     /// What to approve, as `hivebus fleet` lists it; the start of an id is enough
     id: String,
+    /// For a change: also accept what the sentinel flagged or could not scan
+    #[arg(long)]
+    lift: bool,
+    /// For a change: wait until it has landed, or a gate refuses
+    #[arg(long)]
+    wait: bool,
     #[command(flatten)]
     access: Access,
 }
@@ -31,13 +39,23 @@ pub(crate) struct Decide {
 impl Approve {
     /// The id's prefix says what kind of thing is approved. With none, it is a task.
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
+        if self.id.starts_with(change::PREFIX) || self.id.contains('@') {
+            return self.change(self.access.connect().await?, &self.id, out).await;
+        }
         self.task(out).await
+    }
+
+    async fn change(&self, client: Client, id: &str, out: Output) -> Outcome {
+        Counter::at(client).await?.approve(Some(id), self.lift, self.wait, out).await
     }
 
     async fn task(&self, out: Output) -> Outcome {
         let mut desk = self.access.desk().await?;
         let task = desk.find(&self.id).await?;
         let Task { id, stage, .. } = &task;
+        if *stage == Stage::Proposed {
+            return self.change(desk.client, id, out).await;
+        }
         if !stage.needs_person() {
             bail!("{id} is {stage}, and waits for no approval");
         }
