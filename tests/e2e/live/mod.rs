@@ -4,5 +4,5 @@ mod host;
 mod identity;
 pub mod model;
 mod notices;
-mod real;
+pub mod real;
 mod tools;

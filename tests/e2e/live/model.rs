@@ -3,6 +3,7 @@
 //! It speaks Anthropic's Messages, OpenAI's Responses and Google's GenerateContent, each streamed.
 //! Requests that offer no tools, such as for a title, are answered without the test seeing them.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
@@ -17,11 +18,15 @@ use tokio::sync::oneshot;
 
 use crate::world::PATIENCE;
 
+/// What each reply is said to cost: 100 fresh tokens in, 23 cached ones, and 7 out.
+const REPLY_TOKENS: u64 = 130;
+
 /// Serves until it is dropped.
 pub struct Model {
     /// `http://127.0.0.1:PORT`.
     pub url: String,
     requests: Receiver<Request>,
+    served: Arc<AtomicU64>,
     _runtime: Runtime,
 }
 
@@ -41,6 +46,8 @@ pub enum Step {
     Hivebus(&'static str, Value),
     /// Calls a tool by the CLI's own name for it.
     Call(String, Value),
+    /// Turns the key away.
+    Unauthorized,
 }
 
 impl Model {
@@ -51,8 +58,15 @@ impl Model {
         let (url, (sender, requests)) =
             (format!("http://{}", listener.local_addr().unwrap()), channel());
         let routes = Router::new().fallback(respond).layer(DefaultBodyLimit::disable());
-        runtime.spawn(axum::serve(listener, routes.with_state(sender)).into_future());
-        Self { url, requests, _runtime: runtime }
+        let served = Arc::<AtomicU64>::default();
+        let routes = routes.with_state((sender, served.clone()));
+        runtime.spawn(axum::serve(listener, routes).into_future());
+        Self { url, requests, served, _runtime: runtime }
+    }
+
+    /// The tokens of all replies since this was last asked.
+    pub fn served(&self) -> u64 {
+        self.served.swap(0, Ordering::Relaxed)
     }
 
     /// The next request, unless none comes.
@@ -85,7 +99,11 @@ impl Request {
     }
 }
 
-async fn respond(State(test): State<Sender<Request>>, uri: Uri, body: Bytes) -> impl IntoResponse {
+async fn respond(
+    State((test, served)): State<(Sender<Request>, Arc<AtomicU64>)>,
+    uri: Uri,
+    body: Bytes,
+) -> impl IntoResponse {
     static IDS: AtomicU64 = AtomicU64::new(0);
     let stream = match uri.path() {
         path if path.ends_with("/messages") => messages,
@@ -101,6 +119,13 @@ async fn respond(State(test): State<Sender<Request>>, uri: Uri, body: Bytes) -> 
         false => drop(request),
     }
     let step = step.await.unwrap_or_else(|_| Step::Say("Nothing to add.".into()));
+    if matches!(step, Step::Unauthorized) {
+        let error = json!({"type": "authentication_error", "code": 401, "message": "invalid key"});
+        let body = json!({"type": "error", "error": error}).to_string();
+        let status = axum::http::StatusCode::UNAUTHORIZED;
+        return (status, [(header::CONTENT_TYPE, "application/json")], body).into_response();
+    }
+    served.fetch_add(REPLY_TOKENS, Ordering::Relaxed);
     let events = stream(step, &format!("scripted_{}", IDS.fetch_add(1, Ordering::Relaxed)));
     let event = |event: &Value| {
         let name = event["type"].as_str().map(|name| format!("event: {name}\n"));
@@ -124,8 +149,11 @@ fn messages(step: Step, id: &str) -> Vec<Value> {
         Step::Shell(command) => call("Bash", json!({"command": command})),
         Step::Hivebus(tool, input) => call(&format!("mcp__hivebus__{tool}"), input),
         Step::Call(name, input) => call(&name, input),
+        Step::Unauthorized => unreachable!(),
     };
-    let usage = json!({"input_tokens": 1, "output_tokens": 1});
+    let usage = json!({
+        "input_tokens": 100, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 3, "output_tokens": 1,
+    });
     let message = json!({
         "id": id, "type": "message", "role": "assistant", "model": "scripted", "content": [], "usage": usage,
     });
@@ -134,7 +162,7 @@ fn messages(step: Step, id: &str) -> Vec<Value> {
         json!({"type": "content_block_start", "index": 0, "content_block": block}),
         json!({"type": "content_block_delta", "index": 0, "delta": delta}),
         json!({"type": "content_block_stop", "index": 0}),
-        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": 7}}),
         json!({"type": "message_stop"}),
     ]
 }
@@ -159,11 +187,16 @@ fn responses(step: Step, id: &str) -> Vec<Value> {
             Some((namespace, name)) => call(Some(namespace), name, input),
             None => call(None, &name, input),
         },
+        Step::Unauthorized => unreachable!(),
     };
+    let usage = json!({
+        "input_tokens": 123, "input_tokens_details": {"cached_tokens": 23},
+        "output_tokens": 7, "output_tokens_details": {"reasoning_tokens": 2}, "total_tokens": REPLY_TOKENS,
+    });
     vec![
         json!({"type": "response.created", "response": {"id": id}}),
         json!({"type": "response.output_item.done", "item": item}),
-        json!({"type": "response.completed", "response": {"id": id}}),
+        json!({"type": "response.completed", "response": {"id": id, "usage": usage}}),
     ]
 }
 
@@ -175,8 +208,12 @@ fn contents(step: Step, id: &str) -> Vec<Value> {
         Step::Shell(command) => call("run_shell_command", json!({"command": command})),
         Step::Hivebus(tool, input) => call(&format!("mcp_hivebus_{tool}"), input),
         Step::Call(name, input) => call(&name, input),
+        Step::Unauthorized => unreachable!(),
     };
-    vec![
-        json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}),
-    ]
+    let usage = json!({
+        "promptTokenCount": 123, "cachedContentTokenCount": 23,
+        "candidatesTokenCount": 5, "thoughtsTokenCount": 2, "totalTokenCount": REPLY_TOKENS,
+    });
+    let candidate = json!({"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"});
+    vec![json!({"candidates": [candidate], "usageMetadata": usage})]
 }

@@ -26,12 +26,16 @@ pub fn installed() -> PathBuf {
     String::from_utf8(ran.stdout).unwrap().trim_end().into()
 }
 
-/// Runs the calling test again in namespaces of its own, where `test` is then called.
-/// Whatever it starts, daemons too, ends with it.
 fn confined(cli: &'static str, test: impl FnOnce(&Stage)) {
+    isolated(|bin| test(&Stage { cli, bin, world: world_with(&["app"]), model: Model::start() }));
+}
+
+/// Runs the calling test again in namespaces of its own, where `test` then gets the CLIs' folder.
+/// Whatever it starts, daemons too, ends with it.
+pub fn isolated(test: impl FnOnce(String)) {
     if let Ok(bin) = std::env::var(CONFINED) {
         assert!(Command::new("ip").args(["link", "set", "lo", "up"]).status().unwrap().success());
-        return test(&Stage { cli, bin, world: world_with(&["app"]), model: Model::start() });
+        return test(bin);
     }
     let mut again = Command::new("unshare");
     again.args(["--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]);

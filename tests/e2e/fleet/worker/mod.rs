@@ -1,8 +1,13 @@
 //! A worker by itself. The test plays the governor, so that each order comes exactly when it is meant to.
 
+mod clis;
+mod crashes;
+mod halts;
+mod leaks;
 mod turns;
 
 use std::ops::{Deref, DerefMut};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use hivebus_client::{Client, Identity, UnixSocket};
@@ -47,6 +52,15 @@ impl Bench {
     fn set(&mut self, name: &str, value: &str) -> &mut Self {
         self.variables.push((name.into(), value.into()));
         self
+    }
+
+    /// Puts a script on the worker's `PATH`, as the CLI of this name.
+    fn stand_in(&mut self, cli: &str, script: &str) {
+        let script = script.replace("$WORLD", self.path("").to_str().unwrap());
+        self.write(&format!("bin/{cli}"), format!("#!/bin/sh\n{script}"));
+        let (bin, runnable) = (self.path("bin"), PermissionsExt::from_mode(0o755));
+        std::fs::set_permissions(bin.join(cli), runnable).unwrap();
+        self.set("PATH", &format!("{}:{}", bin.display(), std::env::var("PATH").unwrap()));
     }
 
     fn command(&self) -> Command {
