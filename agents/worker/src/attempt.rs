@@ -2,7 +2,6 @@
 
 use std::cell::RefCell;
 
-use hivebus_contracts::alert::Alert;
 use hivebus_contracts::commits::Commits;
 use hivebus_contracts::policy::Mode;
 use hivebus_contracts::work::{Claim, Ending, Finished, Spend, Usage};
@@ -13,10 +12,10 @@ use crate::brake::{Brake, End};
 use crate::folder::{Folder, Start};
 use crate::harvest::{Crop, Harvest};
 use crate::leaks::Leaks;
-use crate::lease::{Lease, persist};
+use crate::lease::{self, Lease, persist};
 use crate::progress::Progress;
 use crate::tab::Tab;
-use crate::{Error, Worker, turn};
+use crate::{Error, Worker, alerts, turn};
 
 /// A paragraph or two. The rest is in the output.
 const SUMMARY_LETTERS: usize = 4000;
@@ -60,26 +59,22 @@ impl<'a> Attempt<'a> {
             outcome = work => outcome,
             never = lease.keep(&self.brake) => match never {},
         };
-        lease.release().await;
-        outcome.and(self.folder.remove().await)
+        lease::release(client, &plan.task).await;
+        outcome?;
+        self.folder.remove().await
     }
 
     /// Reports on an attempt that an earlier life claimed.
     pub(crate) async fn salvage(&self) -> Result<(), Error> {
         let (client, plan) = (self.worker.client, &self.folder.plan);
-        let term = plan.policy.governor.lease.0;
-        let lease = persist(async || Lease::take(client, &plan.task, term).await).await.ok();
-        let outcome = match persist(async || client.status(&self.id("result")).await).await {
-            Ok(_) => Ok(()),
-            Err(_) => {
-                turn::learn_secrets(self).await;
-                self.conclude(lease.as_ref()).await
-            }
-        };
-        if let Some(lease) = lease {
-            lease.release().await;
+        if persist(async || client.status(&self.id("result")).await).await.is_err() {
+            let term = plan.policy.governor.lease.0;
+            let lease = persist(async || Lease::take(client, &plan.task, term).await).await.ok();
+            turn::learn_secrets(self).await;
+            self.conclude(lease.as_ref()).await?;
         }
-        outcome.and(self.folder.remove().await)
+        lease::release(client, &plan.task).await;
+        self.folder.remove().await
     }
 
     /// The governor's mode counts only as far as the policy allows.
@@ -134,7 +129,7 @@ impl<'a> Attempt<'a> {
         }
         if ending == Ending::Blocked {
             let text = format!("{} was stopped on {}: {summary}", plan.assign.agent, plan.task);
-            let alert = Alert::new(format!("blocked:{}", plan.task), text);
+            let alert = alerts::blocked(&plan.task, &text);
             let alert = client.envelope(&alert).with_id(self.id("blocked"));
             _ = persist(async || client.send(alert.clone()).await).await;
         }

@@ -17,7 +17,9 @@ use crate::{Error, Worker, aside};
 /// More stores of objects than any real chain of `alternates` has. It ends a loop.
 const STORES: usize = 16;
 
-/// Checks out the target's tip, or the commits to go on from or to review, on the task's own branch.
+/// Checks out the target's tip, or the commits to go on from, on the task's own branch.
+///
+/// A review gets its change's base, so that the set-up runs none of the change's code.
 pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, Error> {
     let (plan, clone) = (&folder.plan, folder.checkout());
     let (repo, task) = (plan.repo()?, &plan.assign.task);
@@ -44,8 +46,8 @@ pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, 
     let (mut head, mut base) = (&tip, tip.clone());
     if let Some(commits) = commits {
         take_in(worker, folder, commits).await?;
-        head = &commits.head;
-        base = git.run(&["merge-base", &tip, head]).await.unwrap_or(base);
+        base = git.run(&["merge-base", &tip, &commits.head]).await.unwrap_or(base);
+        head = if plan.is_review() { &base } else { &commits.head };
     }
     git.run(&["checkout", "--quiet", "--force", "-B", &branch, head, "--"]).await?;
     let (names, from) = (repo.copy.clone(), source.clone());

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use hivebus_checkout::Mirror;
 use hivebus_contracts::place::Place;
+use hivebus_presets::headless::STEERING;
 use hivebus_process::sandbox::Sandbox;
 
 use crate::clone::is_commit_id;
@@ -33,6 +34,13 @@ git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.
 const SET_ASIDE: &str = r#"mkdir -p .git/info
 made=$(git ls-files --others --exclude-standard --directory)
 printf '%s\n' "$made" | sed -n 's|[][*?\\]|\\&|g; s|^.|/&|p' >>.git/info/exclude"#;
+
+/// The arguments after the base and the head are the paths that stay as the base has them.
+const PRESENT: &str = r#"base=$1 head=$2; shift 2
+git reset --quiet --hard "$head" --
+git diff --name-only -z --no-renames "$base" "$head" -- "$@" >"$HOME/paths"
+[ -s "$HOME/paths" ] || exit 0
+git --literal-pathspecs restore --source="$base" --pathspec-file-nul --pathspec-from-file="$HOME/paths""#;
 
 const CHANGED: &str = r#"export GIT_OPTIONAL_LOCKS=0
 git diff-index --name-only --cached "$1" --
@@ -78,6 +86,14 @@ impl<'a> Harvest<'a> {
 
     pub(crate) async fn set_aside(&self) -> Result<(), Error> {
         self.script(SET_ASIDE, &[]).await.map(drop)
+    }
+
+    /// Checks out the head that is to be reviewed, but for what would steer its reviewer's CLI.
+    pub(crate) async fn present(&self, head: &str) -> Result<(), Error> {
+        let anywhere = |name| [format!(":(glob)**/{name}"), format!(":(glob)**/{name}/**")];
+        let paths: Vec<_> = STEERING.iter().flat_map(anywhere).collect();
+        let args = [&self.start.base, head].into_iter().chain(paths.iter().map(String::as_str));
+        self.script(PRESENT, &args.collect::<Vec<_>>()).await.map(drop)
     }
 
     /// The files that differ from where the branch began, as far as a glance shows.

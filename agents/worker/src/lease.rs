@@ -106,11 +106,14 @@ impl<'a> Lease<'a> {
             sent => sent,
         }
     }
+}
 
-    /// A lease that cannot be given up runs out.
-    pub(crate) async fn release(self) {
-        let fence = self.fence.into_inner();
-        _ = self.client.renew_lease(&fence, Duration::ZERO, self.client.name()).await;
+/// Gives the task's lease up, if this name holds it. One that cannot be given up runs out.
+pub(crate) async fn release(client: &Client, task: &str) {
+    if let Ok(Some(lease)) = client.lease(&work::lease(task)).await
+        && lease.holder == client.name()
+    {
+        _ = client.renew_lease(&lease.fence, Duration::ZERO, client.name()).await;
     }
 }
 

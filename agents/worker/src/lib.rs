@@ -9,6 +9,7 @@
 //!
 //! So a folder that is there at the start is one that an earlier life left, and gets steps 3 and 4.
 
+mod alerts;
 mod attempt;
 mod brake;
 mod clone;
@@ -34,6 +35,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hivebus_client::participant::View;
 use hivebus_client::{Client, Transport};
 use hivebus_contracts::place::Place;
 use hivebus_contracts::work::Readiness;
@@ -85,12 +87,12 @@ pub async fn run(
             policy.send_replace(in_force.cloned());
         }
         shift.follow(view.state());
+        view.state().alerts.clear_mended(client, &view.state().fleet);
         tokio::select! {
             biased;
             () = &mut stop => break Ok(()),
-            changed = view.changed() => match changed {
-                Err(error) if !lease::passes(&error) => break Err(error),
-                _ => {}
+            changed = next(&mut view) => if let Err(error) = changed {
+                break Err(error);
             },
             () = shift.one_ends() => {}
             error = &mut fitness => break Err(error),
@@ -101,6 +103,15 @@ pub async fn run(
     let parting = async { tokio::join!(biased; client.publish(&stopping), shift.end()) };
     _ = tokio::time::timeout(PARTING, parting).await;
     Ok(outcome?)
+}
+
+/// Waits for new orders, or for a while if the bus is away.
+async fn next(view: &mut View<Orders>) -> Result<(), hivebus_client::Error> {
+    match view.changed().await {
+        Err(error) if lease::passes(&error) => tokio::time::sleep(lease::PAUSE).await,
+        changed => changed?,
+    }
+    Ok(())
 }
 
 /// A second process with this folder would take the first one's attempts for lost, so it stands by.

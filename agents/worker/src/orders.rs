@@ -9,11 +9,14 @@ use hivebus_contracts::role;
 use hivebus_contracts::work::{Assign, Cancel, Claim, Finished, Restart, Stop};
 use serde::{Deserialize, Serialize};
 
+use crate::alerts::Alerts;
+
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Orders {
     pub(crate) fleet: Fleet,
     /// By task. Other agents' are here too, since only an attempt's first assignment counts.
     pub(crate) open: BTreeMap<String, Order>,
+    pub(crate) alerts: Alerts,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +30,8 @@ pub(crate) struct Order {
 
 impl Orders {
     pub(crate) fn participant() -> Participant<Self> {
-        Fleet::track(Participant::new(), |orders: &mut Self| &mut orders.fleet)
+        let participant = Fleet::track(Participant::new(), |orders: &mut Self| &mut orders.fleet);
+        Alerts::track(participant, |orders| &mut orders.alerts)
             .on::<Assign>(|orders, Event { payload: assign, envelope, .. }, _| {
                 let task = &envelope.thread_id;
                 if orders.open.get(task).is_none_or(|last| last.assign.attempt < assign.attempt) {

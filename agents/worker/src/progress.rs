@@ -14,6 +14,7 @@ use hivebus_process::sandbox::{Confined, Meter};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+use crate::alerts;
 use crate::attempt::Attempt;
 use crate::harvest::Harvest;
 use crate::leaks::CANARY;
@@ -213,18 +214,8 @@ impl<'a> Progress<'a> {
             self.attempt.block(leak, "a host's name");
             return None;
         }
-        let (agent, repo) = (&plan.assign.agent, &plan.assign.task.repo);
-        let text = format!("{agent} was refused a connection on {}: {refusal}", plan.task);
         self.remark(&refusal.to_string());
-        Some(match refusal.rule() {
-            Some(rule) => {
-                let word = rule.to_string();
-                let word = if word.contains('[') { format!("'{word}'") } else { word };
-                Alert::new(format!("host:{repo}:{rule}"), text)
-                    .fixed_by(format!("hivebus allow {word} --repo {repo}"))
-            }
-            None => Alert::new(format!("host:{repo}:{target}"), text),
-        })
+        Some(alerts::refused(plan, refusal))
     }
 
     async fn pulse(&self, phase: Phase, with_files: bool) {

@@ -59,8 +59,11 @@ async fn prepare_and_run(attempt: &Attempt<'_>, progress: &Progress<'_>) -> Resu
             return Ok(End::new(Ending::Failed, ran.failure("the set-up")));
         }
     }
-    if repo.setup.is_some() || !repo.copy.is_empty() {
-        Harvest::new(worker.place, folder, &start).set_aside().await?;
+    let harvest = Harvest::new(worker.place, folder, &start);
+    if let Origin::Review { commits, .. } = &plan.assign.task.origin {
+        harvest.present(&commits.head).await?;
+    } else if repo.setup.is_some() || !repo.copy.is_empty() {
+        harvest.set_aside().await?;
     }
     if brake.end().is_some() {
         return Ok(halted());

@@ -60,6 +60,8 @@ fn the_prompt_holds_the_task_and_frames_what_others_wrote() {
     assert!(bench.ends("t-2", 1, Ending::Blocked).summary.contains("issue 7"));
     bench.await_alert("blocked:t-2");
     assert!(!bench.path("prompt").exists());
+    bench.assign("t-2", |assign| assign.attempt = 2);
+    bench.await_event("alert.clear", |clear| clear["key"] == "blocked:t-2");
 }
 
 #[test]
@@ -78,18 +80,24 @@ fn a_failed_attempt_keeps_its_work_and_the_next_sees_the_new_tip() {
 }
 
 #[test]
-fn a_reviewer_starts_at_the_head_and_its_edits_are_not_kept() {
-    let script = r#"echo mine >> file; test -n "$HIVEBUS_CHANGE" || exit 0
+fn a_reviewer_starts_at_the_head_which_cannot_steer_it_and_its_edits_are_not_kept() {
+    let script = r#"echo mine >> file
+        test -n "$HIVEBUS_CHANGE" || { mkdir -p a/.claude; echo new | tee AGENTS.md a/.claude/x; exit; }
         grep -q 'hivebus pr review --approve' && test "$(git rev-parse HEAD)" = "$HIVEBUS_HEAD" &&
-        echo "$HIVEBUS_CHANGE $(git diff --name-only "$HIVEBUS_BASE" "$HIVEBUS_HEAD")""#;
-    let bench = Bench::new(BARE, script);
+        test ! -e a/.claude/x && echo $HIVEBUS_CHANGE $(cat ~/set-up AGENTS.md file) &&
+        git diff --name-only "$HIVEBUS_BASE" "$HIVEBUS_HEAD""#;
+    let bench = Bench::new(&format!("{BARE}\nrepos.app.setup = 'ls > ~/set-up'"), script);
+    bench.write("app/AGENTS.md", "old\n");
+    bench.git("app", "add .");
+    bench.git("app", "commit -qm Instruct");
     let commits = bench.work(Ending::Done).commits.unwrap();
     let (head, policy) = (commits.head.clone(), Digest::of(b""));
     let subject =
         Subject { repo: "app".into(), change: "c-1".into(), head, target: "main".into(), policy };
     bench.assign("t-2", |it| it.task.origin = Origin::Review { subject, commits, author: None });
     let review = bench.ends("t-2", 1, Ending::Done);
-    assert_eq!((&*review.summary, review.commits), ("c-1 file", None));
+    assert_eq!(review.summary, "c-1 AGENTS.md README old mine mine\nAGENTS.md\na/.claude/x\nfile");
+    assert_eq!(review.commits, None);
 }
 
 #[test]
@@ -115,6 +123,9 @@ fn pulses_show_activity_and_a_refused_host_names_its_fix() {
     assert_eq!((pulse.phase, pulse.files.join(" ")), (Phase::Working, "README new".into()));
     assert_eq!(bench.reports::<Pulse>(TASK)[0].phase, Phase::SettingUp);
     assert_eq!(bench.await_alert("host:")["fix"], "hivebus allow example.invalid --repo app");
+    assert_eq!(bench.events("alert.clear").len(), 0);
+    bench.ok("allow example.invalid --repo app");
+    bench.await_event("alert.clear", |clear| clear["key"] == "host:app:example.invalid");
 }
 
 #[test]

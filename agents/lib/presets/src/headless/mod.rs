@@ -9,3 +9,18 @@ mod sign_in;
 pub use self::launch::{Endpoint, Launch, Turn};
 pub use self::meter::Meter;
 pub use self::sign_in::{Credential, SignIn};
+
+/// The files and folders of a checkout that some CLI loads unasked, as settings, hooks or instructions.
+pub const STEERING: [&str; 11] = [
+    ".agents",
+    ".claude",
+    ".codex",
+    ".env",
+    ".gemini",
+    ".mcp.json",
+    "AGENTS.md",
+    "AGENTS.override.md",
+    "CLAUDE.local.md",
+    "CLAUDE.md",
+    "GEMINI.md",
+];
