@@ -93,6 +93,9 @@ fn parse() -> Result<Cli, clap::Error> {
 }
 
 fn run(command: Command, out: Output) -> Outcome {
+    if out.chosen == Some(Format::Sarif) && !matches!(command, Command::Sentinel(_)) {
+        anyhow::bail!("only `sentinel check` prints SARIF; choose text or json");
+    }
     // A hook runs around every tool call, and needs neither a log nor a runtime.
     if let Command::Hook(hook) = command {
         return hook.run();

@@ -23,6 +23,7 @@ mod recovery;
 mod rooms;
 mod say;
 mod screen;
+mod sentinel;
 mod serve;
 mod setup;
 mod up;
@@ -164,6 +165,9 @@ pub(crate) enum Command {
     /// Check any implementation of the v0 protocol
     #[command(subcommand)]
     Conformance(conformance::Conformance),
+    /// Find what weakens a project in a change
+    #[command(subcommand)]
+    Sentinel(sentinel::Sentinel),
     /// Copy the database, also while the bus runs
     Backup(recovery::Backup),
     /// Go back to a backup
@@ -278,6 +282,7 @@ impl Command {
             Self::Stop(command) => boxed(move || command.run(out)),
             Self::Token(command) => boxed(async move || command.run(out)),
             Self::Conformance(command) => boxed(move || command.run(out)),
+            Self::Sentinel(command) => boxed(async move || command.run(out)),
             Self::Backup(command) => boxed(move || command.run(out)),
             Self::Restore(command) => boxed(async move || command.run(out)),
             Self::Demo => boxed(demo::run),

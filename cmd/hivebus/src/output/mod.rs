@@ -17,6 +17,9 @@ use crate::flags::is_ready;
 pub(crate) enum Format {
     Text,
     Json,
+    // Only `sentinel check` takes it.
+    #[value(hide = true)]
+    Sarif,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +72,7 @@ impl Output {
         let mut output = match (self.chosen, self.terminal) {
             (Some(Format::Text), _) | (None, true) => harmless(&text()),
             // JSON leaves some control characters raw. Their escapes mean the same.
-            (Some(Format::Json), true) => escape(&json(), |c| format!("\\u{:04x}", u32::from(c))),
+            (Some(_), true) => escape(&json(), |c| format!("\\u{:04x}", u32::from(c))),
             (_, false) => json(),
         };
         if !output.is_empty() && !output.ends_with('\n') {

@@ -47,6 +47,7 @@ pub(crate) struct Appoint {
 async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()> {
     match part {
         Part::Governor => match hivebus_governor::run(client, place).await? {},
+        Part::Sentinel => match hivebus_sentinel::run(client, place).await? {},
         Part::Watchdog => match hivebus_watchdog::run(client, place).await? {},
         Part::Relay => match hivebus_relay::run(client, place).await? {},
         _ => {

@@ -1,0 +1,114 @@
+//! Readers that the rules share. A file is parsed only when a rule asks, and then once.
+
+pub(crate) mod doc;
+pub(crate) mod scripts;
+pub(crate) mod settings;
+pub(crate) mod shell;
+pub(crate) mod syntax;
+pub(crate) mod tests;
+
+use std::borrow::Cow;
+use std::cell::{OnceCell, RefCell};
+
+use tree_sitter::{Node, Tree};
+
+use self::doc::Doc;
+use self::scripts::Job;
+use self::syntax::Language;
+
+/// A larger file is searched for credentials, but not parsed.
+pub(crate) const MAX_PARSE_BYTES: usize = 4 << 20;
+
+/// One version of a file.
+pub(crate) struct Source<'a> {
+    pub(crate) path: &'a str,
+    pub(crate) bytes: &'a [u8],
+    /// In UTF-8, with `\n` for line ends and no byte-order mark.
+    pub(crate) text: Cow<'a, str>,
+    pub(crate) language: Option<Language>,
+    tree: OnceCell<Option<Tree>>,
+    doc: OnceCell<Doc>,
+    jobs: OnceCell<Vec<Job>>,
+    troubles: RefCell<Vec<Trouble>>,
+}
+
+/// Why a file was not wholly understood.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Trouble {
+    /// It is missing or past a limit, so nothing is known of it.
+    Unread(String),
+    /// It breaks its format's rules. A change may mend such a file, but not leave one.
+    Invalid(String),
+    /// The grammar lost its way in this stretch of code, which holds words that matter.
+    Unclear(u64),
+    /// The grammar lost its way among tests.
+    UnclearTests,
+}
+
+impl<'a> Source<'a> {
+    pub(crate) fn new(path: &'a str, bytes: &'a [u8]) -> Self {
+        let text = decode(bytes);
+        let text = if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text };
+        let language = Language::of(path, &text);
+        let (tree, doc, jobs, troubles) = Default::default();
+        Self { path, bytes, text, language, tree, doc, jobs, troubles }
+    }
+
+    /// Its syntax tree, if it is code in a language that has a grammar here.
+    pub(crate) fn tree(&self) -> Option<Node<'_>> {
+        let parse = || self.parse(self.language?, &self.text);
+        self.tree.get_or_init(parse).as_ref().map(Tree::root_node)
+    }
+
+    /// The syntax tree of some code that it holds.
+    pub(crate) fn parse(&self, language: Language, code: &str) -> Option<Tree> {
+        syntax::parse(language, code).map_err(|trouble| self.note(trouble)).ok()
+    }
+
+    /// It as structured data, which is empty if it cannot be read.
+    pub(crate) fn doc(&self) -> &Doc {
+        self.doc.get_or_init(|| {
+            doc::read(self).map_err(|trouble| self.note(trouble)).unwrap_or_default()
+        })
+    }
+
+    /// The shell commands that it holds.
+    pub(crate) fn jobs(&self) -> &[Job] {
+        self.jobs.get_or_init(|| scripts::read(self))
+    }
+
+    pub(crate) fn note(&self, trouble: Trouble) {
+        self.troubles.borrow_mut().push(trouble);
+    }
+
+    pub(crate) fn troubles(&self) -> Vec<Trouble> {
+        self.troubles.take()
+    }
+}
+
+impl Trouble {
+    pub(crate) fn too_large() -> Self {
+        Self::Unread(format!("it is too large to parse, at over {} MiB", MAX_PARSE_BYTES >> 20))
+    }
+
+    pub(crate) fn reason(&self) -> &str {
+        match self {
+            Self::Unread(reason) | Self::Invalid(reason) => reason,
+            Self::Unclear(_) => "code that downloads, decodes or evaluates does not parse",
+            Self::UnclearTests => "its tests no longer parse",
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(units.as_chunks().0.iter().copied().map(unit)))
+    };
+    match bytes {
+        [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes).into(),
+        [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes).into(),
+        [0xef, 0xbb, 0xbf, text @ ..] | text => {
+            str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! Which commands are checks, and of what kind.
+
+use std::collections::HashMap;
+
+use crate::read::shell::{Command, SHELLS};
+use crate::words::{among, base_name, ends, has_part, mentions, starts};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Test,
+    Lint,
+    Format,
+    Types,
+    Audit,
+    Coverage,
+    /// A recipe or a script whose name says that it checks, but not what.
+    Any,
+    /// A recipe or a script whose name says nothing of checks.
+    Call,
+}
+
+/// The tools of each kind. A `:` stands between a program and its subcommand.
+const TOOLS: &[(Kind, &str)] = &[
+    (
+        Kind::Test,
+        "cargo:test cargo:nextest cargo:miri cross:test wasm-pack:test go:test gotestsum ginkgo \
+        pytest py.test unittest nose2 nosetests jest vitest mocha ava tap tape jasmine karma \
+        playwright:test cypress:run node:--test deno:test bun:test ng:test react-scripts:test \
+        rspec rails:test phpunit pest ctest bats dotnet:test swift:test mix:test dart:test \
+        flutter:test bazel:test meson:test sbt:test stack:test cabal:test manage.py:test",
+    ),
+    (
+        Kind::Lint,
+        "cargo:clippy go:vet golangci-lint staticcheck golint revive ruff ruff:check flake8 \
+        pylint pyflakes pycodestyle pydocstyle eslint biome oxlint xo standard stylelint tslint \
+        next:lint deno:lint shellcheck hadolint yamllint actionlint markdownlint markdownlint-cli2 \
+        rubocop phpcs ktlint swiftlint clang-tidy cppcheck tflint pre-commit:run buf:lint helm:lint \
+        ansible-lint terraform:validate cargo:semver-checks",
+    ),
+    (
+        Kind::Format,
+        "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt",
+    ),
+    (Kind::Types, "mypy pyright basedpyright pytype ty:check tsc vue-tsc flow:check phpstan psalm"),
+    (
+        Kind::Audit,
+        "cargo:audit cargo:deny cargo:vet npm:audit pnpm:audit yarn:audit audit-ci pip-audit \
+        safety bandit gosec govulncheck trivy grype snyk semgrep gitleaks trufflehog osv-scanner \
+        brakeman bundle:audit bundler-audit tfsec checkov zizmor composer:audit",
+    ),
+    (
+        Kind::Coverage,
+        "cargo:tarpaulin cargo:llvm-cov coverage:report nyc c8 diff-cover go-test-coverage",
+    ),
+];
+
+/// Words in the names of recipes, scripts and actions.
+const NAMES: &[(Kind, &str)] = &[
+    (
+        Kind::Call,
+        "fix clean cleanup install setup watch update upload publish download serve open \
+        generate gen prepare debug reporter results summary html build cache comment",
+    ),
+    (
+        Kind::Audit,
+        "audit security vuln vulncheck govulncheck deny gosec trivy snyk semgrep gitleaks \
+        bandit trufflehog sast osv",
+    ),
+    (Kind::Coverage, "coverage cov cover"),
+    (Kind::Test, "test tests unittest pytest e2e spec unit integration jest vitest smoke"),
+    (
+        Kind::Lint,
+        "lint linter linting lints clippy vet eslint ruff flake8 shellcheck hadolint actionlint",
+    ),
+    (Kind::Types, "typecheck types typing mypy tsc pyright"),
+    (Kind::Any, "check checks verify validate ci qa presubmit"),
+];
+
+/// Programs that run named recipes.
+const RUNNERS: &str = "make gmake just task mage rake invoke mvn mvnw gradle gradlew tox nox npm yarn \
+    pnpm bun composer turbo nx lerna run-s run-p npm-run-all poe hatch pdm mise";
+
+/// Their options that take a value which is no recipe.
+const RUNNER_VALUES: &str =
+    "-C -f -j -x -w --filter --prefix --workspace --cwd --dir -pl --exclude-task";
+
+/// Variables through which a program gets further arguments.
+const FLAG_VARIABLES: &[(&str, &str)] = &[
+    ("cargo", "RUSTFLAGS RUSTDOCFLAGS"),
+    ("pytest", "PYTEST_ADDOPTS"),
+    ("go", "GOFLAGS"),
+    ("pre-commit", "SKIP"),
+];
+
+type Found = (Kind, String, Vec<String>);
+
+impl Kind {
+    pub(super) fn of_name(name: &str) -> Self {
+        let is_listed = |(_, words): &&(Self, &str)| has_part(name, words);
+        NAMES.iter().find(is_listed).map_or(Self::Call, |(kind, _)| *kind)
+    }
+
+    /// Whether a check of this kind can take the place of one of the kind `old`.
+    pub(super) fn stands_for(self, old: Self) -> bool {
+        self == old
+            || self == Self::Any
+            || matches!(
+                (self, old),
+                (Self::Test, Self::Any) | (Self::Coverage, Self::Test) | (Self::Lint, Self::Format)
+            )
+    }
+}
+
+pub(super) fn is_call(tool: &str) -> bool {
+    starts(tool, "uses")
+        || tool.contains(['/', '.'])
+        || among(tool.split(' ').next().unwrap_or(tool), RUNNERS)
+}
+
+/// The checks that a command runs, each with its name and its arguments.
+pub(super) fn checks(command: &Command, variables: &HashMap<&str, &str>) -> Vec<Found> {
+    let value = |word: &str| word.strip_prefix('$').and_then(|name| variables.get(name)).copied();
+    let spelled = command.words.iter().flat_map(|word| match value(&word.text) {
+        Some(value) => value.split_whitespace().collect(),
+        None => vec![&*word.text],
+    });
+    let spelled = Command::implied(command.line, spelled);
+    let mut words: Vec<_> = spelled.unwrapped().iter().map(|word| &*word.text).collect();
+    words.retain(|word| !word.starts_with('+') && !among(word, "$@ $* --"));
+    let is_launcher = |word: &str| {
+        starts(base_name(word), "python $PYTHON") || among(word, SHELLS) || word == "coverage"
+    };
+    if let Some(module) =
+        words.iter().position(|word| *word == "-m").filter(|_| is_launcher(words[0]))
+    {
+        let inner = Command::implied(command.line, words[module + 1..].iter().copied());
+        return checks(&inner, variables);
+    }
+    let launched = words.first().is_some_and(|first| {
+        is_launcher(first) && *first != "coverage" || among(first, "node ruby")
+    });
+    if let Some(script) = words
+        .iter()
+        .skip(1)
+        .position(|word| !word.starts_with('-'))
+        .filter(|_| launched && !words.contains(&"--test"))
+    {
+        words.drain(..=script);
+    }
+    let mut found = floors(command);
+    found.extend(of_words(&words));
+    for (_, tool, arguments) in &mut found {
+        let names =
+            FLAG_VARIABLES.iter().filter(|(program, _)| tool.split(' ').next() == Some(program));
+        for name in names.flat_map(|(_, names)| names.split(' ')) {
+            let flags = variables.get(name).into_iter().flat_map(|flags| flags.split_whitespace());
+            arguments.extend(
+                flags.map(
+                    |flag| if name == "SKIP" { format!("--skip={flag}") } else { flag.into() },
+                ),
+            );
+        }
+    }
+    found
+}
+
+fn of_words(words: &[&str]) -> Vec<Found> {
+    let Some((first, rest)) = words.split_first() else { return Vec::new() };
+    let program = base_name(first).split('@').next().unwrap_or_default();
+    let owned = |words: &[&str]| Vec::from_iter(words.iter().map(|word| (*word).to_owned()));
+    let kind_of =
+        |name: &str| TOOLS.iter().find(|(_, tools)| among(name, tools)).map(|(kind, _)| *kind);
+    let sub = rest.iter().position(|word| !word.starts_with('-') || *word == "--test");
+    if rest.iter().any(|word| among(word, "--version --help"))
+        || sub.is_some_and(|at| among(rest[at], "install init"))
+    {
+        Vec::new()
+    } else if let Some((at, kind)) =
+        sub.and_then(|at| Some((at, kind_of(&format!("{program}:{}", rest[at]))?)))
+    {
+        let arguments = [&rest[..at], &rest[at + 1..]].concat();
+        vec![(kind, format!("{program} {}", rest[at]), owned(&arguments))]
+    } else if let Some(kind) = kind_of(program) {
+        let inner = sub
+            .filter(|_| kind == Kind::Coverage)
+            .map(|at| of_words(&rest[at..]))
+            .unwrap_or_default();
+        [(kind, program.into(), owned(rest))].into_iter().chain(inner).collect()
+    } else if program == "uses" {
+        action(rest).into_iter().collect()
+    } else if among(program, "yarn pnpm bun")
+        && rest.first().is_some_and(|tool| kind_of(tool).is_some())
+    {
+        of_words(rest)
+    } else if among(program, RUNNERS) {
+        recipes(program, rest)
+    } else if first.contains('/') && !first.starts_with('/')
+        || ends(first, ".sh .py .js .mjs .bash")
+    {
+        let kind = [base_name(first)]
+            .iter()
+            .chain(rest.first())
+            .map(|name| Kind::of_name(name))
+            .find(|kind| *kind != Kind::Call);
+        vec![(kind.unwrap_or(Kind::Call), format!("./{program}"), owned(rest))]
+    } else {
+        Vec::new()
+    }
+}
+
+fn action(words: &[&str]) -> Option<Found> {
+    let (name, inputs) = words.split_first()?;
+    let is_local = starts(name, "./") || ends(name, ".yml .yaml");
+    let own =
+        if is_local { base_name(name) } else { name.split_once('/').map_or(*name, |(_, own)| own) };
+    let kind = match Kind::of_name(own) {
+        _ if mentions(name, "codeql-action/analyze dependency-review") => Kind::Audit,
+        _ if mentions(name, "pre-commit/action") => Kind::Lint,
+        _ if name.ends_with("actions-rs/cargo") => {
+            return of_words(&[&["cargo"], inputs].concat()).pop();
+        }
+        // Outside actions with these words mostly report what another step found.
+        Kind::Coverage | Kind::Any | Kind::Call if !is_local => return None,
+        kind => kind,
+    };
+    Some((kind, format!("uses {name}"), inputs.iter().map(|input| (*input).into()).collect()))
+}
+
+fn recipes(runner: &str, words: &[&str]) -> Vec<Found> {
+    let is_value = |at: usize| at > 0 && among(words[at - 1], RUNNER_VALUES);
+    let is_name = |at: &usize| {
+        !words[*at].starts_with('-')
+            && !words[*at].contains('=')
+            && !is_value(*at)
+            && !among(words[*at], "run run-script")
+    };
+    let mut names: Vec<_> = (0..words.len()).filter(is_name).collect();
+    if among(runner, "npm yarn pnpm bun composer") {
+        names.truncate(1);
+        names.retain(|at| !among(words[*at], "ci i add cache config pack version link"));
+    }
+    let others = (0..words.len())
+        .filter(|at| !names.contains(at) && !among(words[*at], "run run-script -e -s"));
+    let arguments: Vec<_> = others.map(|at| words[at].to_owned()).collect();
+    let kind = |name: &str| match Kind::of_name(name) {
+        Kind::Call if among(runner, "tox nox") && starts(name, "py _ $") => Kind::Test,
+        Kind::Call
+            if runner.contains("gradle") && name == "build"
+                || runner.contains("mvn") && among(name, "package install") =>
+        {
+            Kind::Test
+        }
+        kind => kind,
+    };
+    match &names[..] {
+        [] => vec![(
+            if among(runner, "tox nox") { Kind::Any } else { Kind::Call },
+            runner.into(),
+            arguments,
+        )],
+        _ => names
+            .iter()
+            .flat_map(|at| words[*at].split(','))
+            .map(|name| (kind(name), format!("{runner} {name}"), arguments.clone()))
+            .collect(),
+    }
+}
+
+/// A least coverage that a script keeps in a variable, or compares with by itself.
+fn floors(command: &Command) -> Vec<Found> {
+    let floor = |name: &str, number: &str| {
+        number
+            .parse::<f64>()
+            .ok()
+            .map(|_| (Kind::Coverage, name.into(), vec![format!("--fail-under={number}")]))
+    };
+    let is_floor = |name: &str| {
+        let lower = name.to_lowercase();
+        lower.contains("cov") && mentions(&lower, "min threshold floor required target")
+            || among(&lower, "threshold fail_under")
+    };
+    let named = command.assigns.iter().filter(|(name, _)| is_floor(name));
+    let mut found: Vec<_> = named.filter_map(|(name, value)| floor(name, &value.text)).collect();
+    let text =
+        command.words.iter().map(|word| &*word.text).collect::<Vec<_>>().join(" ").to_lowercase();
+    if among(command.program(), "test echo awk") && mentions(&text, "cov total pct percent") {
+        let bound =
+            [" -lt ", " -ge ", " < ", " >= "].iter().find_map(|operator| text.split_once(operator));
+        let number = bound
+            .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit() && c != '.').next());
+        found.extend(number.and_then(|number| floor("the least coverage", number)));
+    }
+    found
+}

@@ -1,0 +1,3 @@
+//! The rules against model-labelled changes, and the scanner against odd files.
+
+mod labelled;
