@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use hivebus_contracts::policy::{Agent, Period, Policy, Repo, Schedule};
+use hivebus_contracts::policy::{Agent, Forge, Period, Policy, Repo, Schedule};
 use hivebus_presets::Cli;
 
 /// Names become parts of bus names, roles and folders.
@@ -93,8 +93,16 @@ fn check_repo(name: &str, repo: &Repo) -> Checked {
     let table = Table(&["repos", name]);
     table.counts(&[("max_running", repo.max_running.unwrap_or(1))])?;
     table.periods(&[("timeout", repo.timeout)])?;
+    repo.forge.iter().try_for_each(|forge| check_forge(name, forge))?;
     table.inner_paths("caches", &repo.caches)?;
     table.inner_paths("copy", &repo.copy)
+}
+
+fn check_forge(repo: &str, forge: &Forge) -> Checked {
+    let table = Table(&["repos", repo, "forge"]);
+    table.counts(&[("writes_per_hour", forge.writes_per_hour)])?;
+    table.periods(&[("poll", forge.poll)])?;
+    forge.check().map_err(|unfit| table.fault(unfit.key, unfit.cause))
 }
 
 fn check_agent(name: &str, agent: &Agent, policy: &Policy) -> Checked {
@@ -124,8 +132,12 @@ fn check_agent(name: &str, agent: &Agent, policy: &Policy) -> Checked {
 pub(super) fn places(policy: &mut Policy, dir: &Path) -> Checked {
     for (name, repo) in &mut policy.repos {
         let table = Table(&["repos", name]);
-        let in_home = repo.path.strip_prefix("~").ok().zip(std::env::home_dir());
-        let path = in_home.map_or_else(|| dir.join(&repo.path), |(rest, home)| home.join(rest));
+        let absolute = |path: &Path| {
+            let in_home = path.strip_prefix("~").ok().zip(std::env::home_dir());
+            in_home.map_or_else(|| dir.join(path), |(rest, home)| home.join(rest))
+        };
+        repo.forge.iter_mut().flat_map(Forge::secret_files).for_each(|file| *file = absolute(file));
+        let path = absolute(&repo.path);
         let found = hivebus_checkout::locate(&path).map_err(|error| table.fault("path", error))?;
         // A mistyped folder inside some other repository must not stand for that one.
         let found = found.filter(|found| path.canonicalize().is_ok_and(|path| path == found.root));

@@ -3,6 +3,7 @@
 //! It goes onto the bus as it is, so it names secrets but never holds one.
 
 mod agent;
+mod forge;
 mod governor;
 mod level;
 mod period;
@@ -18,6 +19,7 @@ use hivebus_protocol::{Digest, Json, Time, json};
 use serde::{Deserialize, Serialize};
 
 pub use self::agent::*;
+pub use self::forge::*;
 pub use self::governor::*;
 pub use self::level::{Level, Mode};
 pub use self::period::{NotAPeriod, Period};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Period;
+use super::{Forge, Period};
 
 /// A repository that the fleet works on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,26 +86,4 @@ impl Default for Merge {
     fn default() -> Self {
         Self { no_ci: false, reviews: 1, dco: false, reserved_paths: Vec::new() }
     }
-}
-
-/// A hosted repository.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Forge {
-    /// Which kind of host.
-    pub kind: ForgeKind,
-    /// The repository's web address.
-    pub url: String,
-    /// The variable of the bridge's environment that holds its token.
-    pub token_env: Option<String>,
-}
-
-/// A kind of host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum ForgeKind {
-    /// GitHub, or GitHub Enterprise Server.
-    GitHub,
-    /// Gitea.
-    Gitea,
 }

@@ -46,6 +46,7 @@ pub(crate) struct Appoint {
 
 async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()> {
     match part {
+        Part::Forge => match hivebus_forge::run(client, place).await? {},
         Part::Governor => match hivebus_governor::run(client, place).await? {},
         Part::Sentinel => match hivebus_sentinel::run(client, place).await? {},
         Part::Watchdog => match hivebus_watchdog::run(client, place).await? {},
