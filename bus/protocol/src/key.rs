@@ -23,7 +23,6 @@ pub struct Verifier(VerifyingKey);
 pub struct SecretKey(Held);
 
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "nearly every key is the large kind")]
 enum Held {
     Here(SigningKey),
     Elsewhere(PublicKey, Arc<dyn Custodian>),
