@@ -4,7 +4,7 @@ use hivebus_board::{Board, Said, Task};
 use hivebus_client::{Client, Error};
 use hivebus_contracts::change::{self, Returned};
 use hivebus_contracts::policy::Mode;
-use hivebus_contracts::work::{Add, Assign, Quoted};
+use hivebus_contracts::work::{Add, Assign, Quoted, Stop};
 use hivebus_protocol::{Envelope, Time};
 
 use crate::Intake;
@@ -39,12 +39,15 @@ impl Draft {
     pub(crate) async fn finish(self, client: &Client) -> Result<Envelope, Error> {
         match self {
             Self::Assign(draft) => {
-                let Assignment { task, mut assign, text, feedback } = *draft;
-                assign.task = text.fetch(client, &task).await?;
-                if let Some(feedback) = feedback {
-                    assign.feedback = quote(feedback.fetch(client, &change::id(&task)).await?);
+                let (task, attempt) = (draft.task.clone(), draft.assign.attempt);
+                match draft.finish(client).await {
+                    // It is first in line, and would keep every other task waiting.
+                    Err(error @ (Error::Envelope(_) | Error::Protocol(_))) => {
+                        let stop = Stop { attempt, reason: error.to_string() };
+                        Ok(client.envelope(&stop).in_thread(task))
+                    }
+                    finished => finished,
                 }
-                Ok(client.envelope(&assign).in_thread(&task))
             }
             Self::Intake(intake) => {
                 let add = intake.task(&intake.record.fetch(client, &intake.thread).await?);
@@ -73,6 +76,16 @@ impl Assignment {
         let feedback = task.comeback.as_ref().map(|comeback| comeback.entry.clone());
         let (task, text) = (task.id.clone(), task.entry.clone());
         Some(Draft::Assign(Box::new(Self { task, assign, text, feedback })))
+    }
+
+    async fn finish(self, client: &Client) -> Result<Envelope, Error> {
+        let Self { task, mut assign, text, feedback } = self;
+        assign.task = text.fetch(client, &task).await?;
+        if let Some(feedback) = feedback {
+            assign.feedback = quote(feedback.fetch(client, &change::id(&task)).await?);
+        }
+        let envelope = client.envelope(&assign).in_thread(task);
+        client.sign(envelope.clone()).map(|_| envelope)
     }
 }
 

@@ -7,6 +7,7 @@ mod alerts;
 mod draft;
 mod orders;
 mod schedule;
+mod signatures;
 
 use std::convert::Infallible;
 

@@ -1,24 +1,22 @@
-//! The ledger's work orders: which become tasks, who signed for them, and closing them.
+//! The ledger's work orders: making tasks of them, and closing them.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use hivebus_board::steward::Plan;
 use hivebus_board::{Board, Said, Stage};
 use hivebus_client::Participant;
 use hivebus_client::participant::Event;
 use hivebus_contracts::alert::Alert;
-use hivebus_contracts::case::{Promotion, Verification};
 use hivebus_contracts::change::Landed;
 use hivebus_contracts::ledger::{Change, Edit, Record, Reference, Reply, WorkOrder, status};
 use hivebus_contracts::role;
 use hivebus_contracts::work::{self, Add, Cancel, Origin, Quoted};
+use hivebus_protocol::registry::Authority;
 use hivebus_protocol::{Digest, Json, Payload, Time};
 use serde::{Deserialize, Serialize};
 
+use crate::signatures::{Act, Signatures};
 use crate::{Draft, Governor};
-
-/// Signatures remembered until they bear fruit. Forgetting one only has a work order wait for approval.
-const SIGNATURES_KEPT: usize = 1024;
 
 /// Bytes of a work order that its task quotes: as much as a prompt can use.
 const QUOTED_BYTES: usize = 64 << 10;
@@ -28,19 +26,10 @@ const QUOTED_BYTES: usize = 64 << 10;
 pub(crate) struct Orders {
     /// By project, and then by number.
     active: BTreeMap<String, BTreeMap<u64, Order>>,
-    /// What verifiers' and the operator's keys have signed, by what the next step will name.
-    signed: VecDeque<(String, Act)>,
     /// The tasks that must be called off, since their work orders have finished.
     void: Vec<String>,
     keeper: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Act {
-    /// It stands behind the whole text.
-    Wrote,
-    /// It stands behind its own changes only.
-    Edited,
+    signatures: Signatures,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -84,19 +73,7 @@ pub struct Intake {
 
 impl Orders {
     pub(crate) fn track(participant: Participant<Governor>) -> Participant<Governor> {
-        participant
-            .on::<Verification>(|it, event, _| {
-                let Event { payload, envelope, signer, .. } = event;
-                if signer.holds(role::VERIFIER) {
-                    it.orders.sign(diagnosis(&envelope.thread_id, payload.diagnosis), Act::Wrote);
-                }
-            })
-            .on::<Promotion>(|it, event, _| {
-                let verified = diagnosis(&event.envelope.thread_id, event.payload.diagnosis);
-                if it.orders.act_of(&verified).is_some() || event.signer.holds(role::VERIFIER) {
-                    it.orders.sign(format!("promotion-{}-written", event.seq), Act::Wrote);
-                }
-            })
+        Signatures::track(participant, |it| &mut it.orders.signatures)
             .on(|it, event, _| it.orders.changing(event))
             .on(|it, event, _| it.orders.changed(&it.board, event))
             .on::<Add>(|it, Event { envelope, signer, .. }, _| {
@@ -110,7 +87,7 @@ impl Orders {
                 // The governor gives way to a claim, and comes back after it. A person's word is final.
                 if let Some(order) = it.orders.behind(&it.board, &envelope.thread_id)
                     && order.task.as_ref() == Some(&envelope.thread_id)
-                    && signer.roles.iter().any(|held| held == role::GOVERNOR)
+                    && is_governor(&signer)
                 {
                     (order.task, order.round) = (None, seq);
                 }
@@ -176,27 +153,19 @@ impl Orders {
     }
 
     fn changing(&mut self, Event { payload, envelope, signer, .. }: Event<Change>) {
-        let request = request(&envelope.from, &envelope.message_id);
-        match payload {
-            Change::Update(order, _) if signer.roles.iter().any(|held| held == role::GOVERNOR) => {
-                if let Some(order) = self.get(&order.project, order.id) {
-                    order.closing = Some(Closing::Asked(request));
-                }
-            }
-            Change::Create { .. } if signer.holds(role::VERIFIER) => self.sign(request, Act::Wrote),
-            Change::Update(..) if signer.holds(role::VERIFIER) => self.sign(request, Act::Edited),
-            // An import is a file that anyone may have written to.
-            _ => {}
+        if let Change::Update(order, _) = payload
+            && is_governor(&signer)
+            && let Some(order) = self.get(&order.project, order.id)
+        {
+            order.closing = Some(Closing::Asked(envelope.message_id.clone()));
         }
     }
 
     fn changed(&mut self, board: &Board, event: Event<Reply>) {
-        let envelope = &event.envelope;
-        let request = envelope.to.first().map(|asker| request(asker, &envelope.reply_to));
-        let act = self.act_of(request.as_ref().unwrap_or(&envelope.message_id));
+        let (envelope, act) = (&event.envelope, self.signatures.behind(&event.envelope));
         self.keeper.clone_from(&envelope.from);
         if let Some(failure) = &event.payload.failure {
-            let asked = |order: &&mut Order| matches!(&order.closing, Some(Closing::Asked(id)) if Some(id) == request.as_ref());
+            let asked = |order: &&mut Order| matches!(&order.closing, Some(Closing::Asked(id)) if *id == envelope.reply_to);
             if let Some(order) = self.active.values_mut().flat_map(BTreeMap::values_mut).find(asked)
             {
                 order.closing = Some(Closing::Refused(hivebus_board::headline(&failure.message)));
@@ -216,15 +185,6 @@ impl Orders {
                 self.void.retain(|id| is_open(board, id));
             }
         }
-    }
-
-    fn sign(&mut self, what: String, act: Act) {
-        self.signed.push_back((what, act));
-        self.signed.drain(..self.signed.len().saturating_sub(SIGNATURES_KEPT));
-    }
-
-    fn act_of(&self, what: &str) -> Option<Act> {
-        self.signed.iter().rev().find(|(signed, _)| signed == what).map(|(_, act)| *act)
     }
 
     fn get(&mut self, project: &str, id: u64) -> Option<&mut Order> {
@@ -302,10 +262,7 @@ fn is_open(board: &Board, task: &str) -> bool {
     board.tasks().get(task).is_some_and(|task| !task.stage.has_ended())
 }
 
-fn request(from: &str, id: &str) -> String {
-    format!("{from}\n{id}")
-}
-
-fn diagnosis(thread: &str, seq: u64) -> String {
-    format!("\n{thread}\n{seq}")
+/// The operator holds every role, but speaks here as a person.
+fn is_governor(signer: &Authority) -> bool {
+    signer.roles.iter().any(|held| held == role::GOVERNOR)
 }

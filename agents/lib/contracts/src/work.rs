@@ -227,7 +227,7 @@ pub enum Ending {
     Lost,
 }
 
-/// The governor ends an attempt.
+/// The governor ends an attempt. For one that it could not give out, this parks the task.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stop {
     /// Which attempt.

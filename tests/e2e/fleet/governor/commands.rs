@@ -1,11 +1,10 @@
 //! `task`, `fleet`, `pause` and their kin, as a person uses them.
 
-use hivebus_client::{Client, Identity, UnixSocket};
 use hivebus_contracts::work::{Add, Cancel};
 use serde_json::json;
 
 use super::super::rig::Rig;
-use super::{add, await_task, settings, text, up};
+use super::{add, await_task, operate, settings, text, up};
 
 #[test]
 fn mistakes_name_the_choices_and_a_stopped_fleet_says_so() {
@@ -94,9 +93,7 @@ fn a_cancelled_task_stops_can_be_retried_and_is_shown_long_after() {
         }
     }
     let before = rig.ok(&format!("task show {id}"));
-    crate::boardroom::block_on(async {
-        let key = Identity::open(&rig.path(".hivebus/bus.operator.key")).unwrap().unwrap();
-        let me = Client::connect(UnixSocket(rig.home().socket()), key).await.unwrap();
+    operate(&rig, async |me| {
         for task in (0..501).map(|n| format!("t-filler{n}")) {
             me.send(me.envelope(&Add::default()).in_thread(&task)).await.unwrap();
             me.send(me.envelope(&Cancel::default()).in_thread(&task)).await.unwrap();

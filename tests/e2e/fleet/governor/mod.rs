@@ -9,6 +9,8 @@ mod sim;
 mod stand_ins;
 mod watching;
 
+use hivebus_client::{Client, Identity, UnixSocket};
+use hivebus_protocol::Payload;
 use serde_json::Value;
 
 use super::rig::Rig;
@@ -46,6 +48,18 @@ fn await_json(rig: &Rig, line: &str, pointer: &str, value: impl Into<Value>) -> 
     eventually(&format!("`{line}` has {value} at {pointer}"), || {
         Some(rig.ok(line)).filter(|shown| shown.pointer(pointer) == Some(&value))
     })
+}
+
+fn operate(rig: &Rig, act: impl AsyncFnOnce(&Client)) {
+    crate::boardroom::block_on(async {
+        let key = Identity::open(&rig.path(".hivebus/bus.operator.key")).unwrap().unwrap();
+        act(&Client::connect(UnixSocket(rig.home().socket()), key).await.unwrap()).await;
+    });
+}
+
+/// The operator holds every role, and so can stand in for the relay and the forge.
+fn sign(rig: &Rig, thread: &str, payload: &impl Payload) {
+    operate(rig, async |me| _ = me.send(me.envelope(payload).in_thread(thread)).await.unwrap());
 }
 
 /// What a person sees.

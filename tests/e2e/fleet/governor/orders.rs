@@ -1,16 +1,16 @@
-//! The ledger's work orders as tasks.
+//! Tasks that come from the ledger's work orders, and from changes that come back.
 
-use hivebus_client::{Client, Identity, UnixSocket};
-use hivebus_contracts::change::{self, Landed, Subject};
+use hivebus_contracts::change::{self, Landed, Returned, Subject};
+use hivebus_contracts::work::Quoted;
 use hivebus_protocol::Digest;
 use serde_json::{Value, json};
 
 use super::super::rig::Rig;
-use super::{await_task, text, up};
+use super::{add, await_task, sign, text, up};
 use crate::world::eventually;
 
 const COMMITS: &str =
-    r#"agents.coder.command = "echo fixed > fix; git add fix; git commit -qm Fix""#;
+    r#"agents.coder.command = "echo fixed >> fix; git add fix; git commit -qm Fix""#;
 
 /// The tasks that were made of a work order, the open ones first.
 fn tasks_of(rig: &Rig, order: u64) -> Vec<Value> {
@@ -27,17 +27,17 @@ fn await_order(rig: &Rig, order: u64, state: &str) -> String {
     })
 }
 
-/// The operator holds every role, the forge's too.
+fn subject(rig: &Rig, task: &str) -> Subject {
+    let head = rig.ok(&format!("task show {task}"))["head"].as_str().unwrap().into();
+    let (change, target) = (change::id(task), "main".into());
+    Subject { repo: "app".into(), change, head, target, policy: Digest::default() }
+}
+
 fn land(rig: &Rig, task: &str) {
-    let (change, head, target) = (change::id(task), "a".repeat(40), "main".to_owned());
-    let subject = Subject { repo: "app".into(), change, head, target, policy: Digest::default() };
+    let subject = subject(rig, task);
     let (commit, tree, target) = ("b".repeat(40), "c".repeat(40), subject.target.clone());
     let landed = Landed { subject, commit, tree, target, discrepancy: None };
-    crate::boardroom::block_on(async {
-        let key = Identity::open(&rig.path(".hivebus/bus.operator.key")).unwrap().unwrap();
-        let me = Client::connect(UnixSocket(rig.home().socket()), key).await.unwrap();
-        me.send(me.envelope(&landed).in_thread(change::id(task))).await.unwrap();
-    });
+    sign(rig, &change::id(task), &landed);
 }
 
 #[test]
@@ -111,4 +111,27 @@ fn a_persons_claim_or_cancellation_takes_a_work_order_from_the_fleet() {
     rig.ok("ledger create app Search is slow");
     await_order(&rig, 3, "running");
     assert_eq!([1, 2].map(|order| tasks_of(&rig, order).len()), [2, 1]);
+}
+
+#[test]
+fn feedback_reaches_the_next_attempt_and_a_task_that_cannot_be_given_out_blocks_no_other() {
+    let rig = up(COMMITS);
+    let id = add(&rig, "Work");
+    let send_back = |thread: &str| {
+        await_task(&rig, &id, "/state", "proposed");
+        let log = Quoted { source: "cargo test".into(), text: "é".repeat(200_000) + "it failed" };
+        sign(
+            &rig,
+            thread,
+            &Returned { subject: subject(&rig, &id), reason: "red".into(), feedback: vec![log] },
+        );
+    };
+    send_back(&change::id(&id));
+    let again = rig.await_event("work.assign", |assign| assign["attempt"] == 2);
+    let log = again["feedback"][1]["text"].as_str().unwrap();
+    assert!(again["resume"].is_object() && log.ends_with("éit failed") && log.len() <= 64 << 10);
+
+    send_back("some-other-thread");
+    assert_eq!(rig.ok("task add --wait More")["state"], "proposed");
+    assert!(text(&rig, &format!("task show {id}")).contains("it cannot be given out"));
 }

@@ -117,6 +117,10 @@ impl Board {
 
     pub(super) fn stopped(&mut self, Event { payload, envelope, at, .. }: Event<Stop>) {
         self.edit(&envelope.thread_id, at, |board, task| {
+            if task.stage == Stage::Queued && payload.attempt == task.next_attempt() {
+                let reason = headline(&payload.reason);
+                return task.enter(Stage::Parked, format!("it cannot be given out: {reason}"));
+            }
             let overdue = board.is_overdue(task, at);
             let ending = if overdue { Ending::Ceiling } else { Ending::Halted };
             let halting = Halting { reason: headline(&payload.reason), ending, restart: false };
