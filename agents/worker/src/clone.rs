@@ -1,5 +1,6 @@
 //! Making an attempt's private clone. This is the last time that the host opens it.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -38,7 +39,7 @@ pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, 
     let mut cloning = Git(&source).as_user(&options.split(' ').collect::<Vec<_>>());
     cloning.arg(&source).arg(&clone);
     hivebus_process::run(cloning, &[], git::LIMITS).await?;
-    configure(&clone, &plan.assign.agent)?;
+    configure(&clone, &plan.assign.agent).await?;
     let (git, branch) = (Git(&clone), format!("hivebus/{}", plan.label()));
     let moves =
         format!("update refs/heads/{target} {tip}\nupdate refs/remotes/origin/{target} {tip}\n");
@@ -56,16 +57,15 @@ pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, 
 }
 
 /// `origin` becomes the clone itself, so that a fetch is harmless and no push reaches the real one.
-fn configure(clone: &Path, agent: &str) -> Result<(), Error> {
+async fn configure(clone: &Path, agent: &str) -> Result<(), Error> {
+    Git(clone).run(&["config", "--remove-section", "remote.origin"]).await?;
     let (path, [name, address]) = (clone.join(".git/config"), git::identity(agent));
-    let written = std::fs::read_to_string(&path).and_then(|cloned| {
-        let mut config = std::fs::File::create(&path)?;
-        write!(config, "{}", cloned.split("[remote ").next().unwrap_or_default())?;
-        writeln!(config, "[remote \"origin\"]\n\turl = .\n[gc]\n\tauto = 0")?;
-        writeln!(config, "[maintenance]\n\tauto = false")?;
-        writeln!(config, "[user]\n\tname = {name:?}\n\temail = {address:?}")
-    });
-    written.map_err(Error::at(&path))
+    let settings = format!(
+        "[remote \"origin\"]\nurl = .\n[gc]\nauto = 0\n[maintenance]\nauto = false\n\
+         [user]\nname = {name:?}\nemail = {address:?}\n"
+    );
+    let config = File::options().append(true).open(&path);
+    config.and_then(|mut config| config.write_all(settings.as_bytes())).map_err(Error::at(&path))
 }
 
 async fn take_in(worker: &Worker<'_>, folder: &Folder, commits: &Commits) -> Result<(), Error> {

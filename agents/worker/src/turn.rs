@@ -39,6 +39,7 @@ async fn prepare_and_run(attempt: &Attempt<'_>, progress: &Progress<'_>) -> Resu
         learn_secrets(attempt).await;
         let (start, facts) =
             tokio::join!(clone::make(worker, folder), prompt::facts(worker.client, plan));
+        let start = start.map_err(|error| Error::Unable(format!("cannot make its clone: {error}")));
         Ok::<_, Error>((guest, start?, facts))
     };
     let outside = prompt::outside(plan, &leaks.borrow().screen);

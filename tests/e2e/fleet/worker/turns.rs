@@ -144,3 +144,23 @@ fn a_worker_says_why_it_cannot_work_and_when_it_stops() {
     bench.end(Signal::TERM);
     assert!(bench.events("worker.ready")[3]["unable"].to_string().contains("stopped"));
 }
+
+#[test]
+fn shallow_borrowing_and_sha256_repositories_and_worktrees_all_work() {
+    let mut bench = Bench::idle(BARE, "command = 'touch new'");
+    bench.git("app", "commit -q --allow-empty -m Second");
+    bench.git("", &format!("clone -q --depth 1 'file://{}' shallow", bench.path("app").display()));
+    bench.git("", "clone -q --shared app borrowing");
+    bench.git("app", "worktree add -q ../worktree");
+    bench.git("", "init -q --object-format=sha256 sha256");
+    bench.git("sha256", "commit -q --allow-empty -m Begin");
+    let kinds = ["shallow", "borrowing", "worktree", "sha256"];
+    let repos = kinds.map(|kind| format!("repos.{kind}.path = '{kind}'\n")).concat();
+    bench.settings(&format!("{BARE}\n{repos}agents.coder.command = 'touch new'"));
+    bench.ok("policy apply --trust");
+    bench.start();
+    for kind in kinds {
+        bench.assign(kind, |assign| assign.task.repo = kind.into());
+        assert!(bench.ends(kind, 1, Ending::Done).commits.is_some(), "{kind}");
+    }
+}
