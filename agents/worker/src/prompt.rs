@@ -84,7 +84,8 @@ impl Prompt<'_> {
             }
             Mode::Prs | Mode::Merge => {
                 "When you finish, your commits are proposed as a change, which is checked and \
-                 reviewed. `hivebus pr --help` and `hivebus issue --help` show what else you may ask."
+                 reviewed. To describe it yourself, run `hivebus pr open --title TITLE --body TEXT`. \
+                 For a fault that is no part of this task, use `hivebus issue open`."
             }
         };
         if self.plan.assign.resume.is_some() {

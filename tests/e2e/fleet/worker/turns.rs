@@ -6,6 +6,7 @@ use hivebus_protocol::Digest;
 use rustix::process::Signal;
 
 use super::{BARE, Bench, TASK};
+use crate::fleet::rig::Rig;
 use crate::world::eventually;
 
 #[test]
@@ -163,4 +164,29 @@ fn shallow_borrowing_and_sha256_repositories_and_worktrees_all_work() {
         bench.assign(kind, |assign| assign.task.repo = kind.into());
         assert!(bench.ends(kind, 1, Ending::Done).commits.is_some(), "{kind}");
     }
+}
+
+#[test]
+#[ignore = "needs bwrap; run tests/run"]
+fn in_the_sandbox_a_change_is_described_reviewed_and_mended_with_no_flags() {
+    let rig = Rig::up(
+        r#"repos.app.path = "app"
+        [agents.coder]
+        command = """if grep -q '| Paint it'; then touch paint; else
+            touch fence; hivebus pr open --title 'A fence' --body 'Of oak'; fi"""
+        [agents.reviewer]
+        reviewer = true
+        command = """set -e; hivebus pr show >&2; hivebus pr diff | grep fence
+            if test -e paint; then hivebus pr review --approve Fine
+            else hivebus pr review --request-changes 'Paint it'; fi""""#,
+    );
+    rig.ok("task add 'Build a fence'");
+    let results = || rig.events("work.result");
+    let results = eventually("four turns end", || {
+        Some(results()).filter(|all| all.len() == 4 || all.iter().any(|it| it["ending"] != "done"))
+    });
+    assert!(results.iter().all(|result| result["ending"] == "done"), "{results:?}");
+    let verdicts: Vec<_> = rig.events("pr.review").iter().map(|it| it["verdict"].clone()).collect();
+    assert_eq!(verdicts, ["request_changes", "approve"]);
+    rig.await_event("change.proposed", |change| change["title"] == "A fence");
 }
