@@ -26,6 +26,7 @@ pub mod policy;
 pub mod request;
 pub mod role;
 pub mod task;
+pub mod tool;
 pub mod work;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -175,6 +175,7 @@ const WORKER_SENDS: &[&str] = &[
     "work.result",
     "task.output",
     "tool.ask",
+    "tool.close",
     "pr.*",
     "issue.*",
 ];

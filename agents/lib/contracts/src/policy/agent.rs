@@ -83,7 +83,7 @@ pub struct Gateway {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
-    /// Calls that go ahead.
+    /// Calls that go ahead. Once a kind of call is listed here, others of that kind wait for a person.
     pub allow: Vec<String>,
     /// Calls that wait for a person.
     pub ask: Vec<String>,

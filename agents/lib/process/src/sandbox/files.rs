@@ -2,6 +2,7 @@
 //!
 //! No command may be running in that folder meanwhile.
 
+use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, OpenOptions, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, symlink};
@@ -60,19 +61,25 @@ pub fn remove(path: &Path) -> Result<(), Error> {
 }
 
 impl Sandbox {
-    /// Makes the private folder: the home, `hivebus` for `PATH`, and a machine with one user.
+    /// Makes the private folder: the home, `hivebus` for `PATH`, and the files of `/etc`.
     pub(super) fn furnish(&self) -> Result<(), Error> {
         for dir in ["home", "tmp", "bin", "etc"] {
             make_dir(&self.private.join(dir))?;
         }
         link(&self.private, "bin/hivebus".as_ref(), &self.program)?;
+        let etc = self.private.join("etc");
+        self.etc_files().iter().try_for_each(|(name, text)| put(&etc, name, text.as_bytes()))
+    }
+
+    /// A machine with one user, and what the caller adds.
+    pub(super) fn etc_files(&self) -> BTreeMap<PathBuf, String> {
         let (user, group, home) = (getuid().as_raw(), getgid().as_raw(), self.home());
-        let files = [
-            ("etc/passwd", format!("agent:x:{user}:{group}::{}:/bin/sh\n", home.display())),
-            ("etc/group", format!("agent:x:{group}:\n")),
-            ("etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
+        let own = [
+            ("passwd".into(), format!("agent:x:{user}:{group}::{}:/bin/sh\n", home.display())),
+            ("group".into(), format!("agent:x:{group}:\n")),
+            ("hosts".into(), "127.0.0.1 localhost sandbox\n::1 localhost\n".into()),
         ];
-        files.iter().try_for_each(|(name, text)| put(&self.private, name, text.as_bytes()))
+        own.into_iter().chain(self.etc.clone()).collect()
     }
 }
 

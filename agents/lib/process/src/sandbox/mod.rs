@@ -58,6 +58,8 @@ pub struct Sandbox {
     work: PathBuf,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    /// The names and contents of further files in `/etc`.
+    etc: BTreeMap<PathBuf, String>,
     caches: Option<(Caches, Vec<PathBuf>)>,
     env: BTreeMap<OsString, OsString>,
     rules: Rules,
@@ -96,6 +98,7 @@ impl Sandbox {
             work: work.into(),
             writable: Vec::new(),
             readable: Vec::new(),
+            etc: BTreeMap::new(),
             caches: None,
             env: BTreeMap::new(),
             rules: Rules::default(),
@@ -115,6 +118,11 @@ impl Sandbox {
         ran.map(drop)
     }
 
+    /// The hivebus program, which is on `PATH` too.
+    pub fn program(&self) -> &Path {
+        &self.program
+    }
+
     /// The private home. Once a command has run, write into it only with [`put`].
     pub fn home(&self) -> PathBuf {
         self.private.join(HOME)
@@ -130,6 +138,14 @@ impl Sandbox {
     pub fn read(&mut self, path: impl Into<PathBuf>) -> &mut Self {
         self.readable.push(path.into());
         self
+    }
+
+    /// Gives commands a file below `/etc` that they cannot change, and returns its path.
+    ///
+    /// With no sandbox the path is another, and nothing protects the file.
+    pub fn etc(&mut self, name: &str, text: String) -> PathBuf {
+        self.etc.insert(name.into(), text);
+        if self.is_bare() { self.private.as_path() } else { Path::new("/") }.join("etc").join(name)
     }
 
     /// Sets a variable. It appears on no command line.
@@ -195,7 +211,8 @@ impl Sandbox {
         self
     }
 
-    fn is_bare(&self) -> bool {
+    /// Whether commands run with no sandbox, and get only its variables and proxy.
+    pub fn is_bare(&self) -> bool {
         self.kind == policy::Sandbox::None
     }
 }

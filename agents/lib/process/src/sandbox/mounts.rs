@@ -38,8 +38,8 @@ impl Sandbox {
                 mounts.0.insert(inside.clone(), Mount::Read(real.clone()));
             }
         }
-        for name in ["group", "hosts", "passwd"] {
-            let file = self.private.join("etc").join(name);
+        for name in self.etc_files().into_keys() {
+            let file = self.private.join("etc").join(&name);
             mounts.0.insert(Path::new("/etc").join(name), Mount::Read(file));
         }
         let (home, bin) = (self.home(), self.private.join("bin"));

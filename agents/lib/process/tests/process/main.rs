@@ -1,6 +1,8 @@
 //! Runs real shell commands against the limits.
 #![allow(clippy::unwrap_used)]
 
+mod hosts;
+
 use std::path::Path;
 use std::time::Duration;
 
