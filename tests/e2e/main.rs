@@ -11,6 +11,7 @@ mod intake;
 mod ledger;
 mod live;
 mod machines;
+mod sandbox;
 mod screening;
 mod setup;
 mod shipping;

@@ -10,6 +10,7 @@
 //! So a folder that is there at the start is one that an earlier life left, and gets steps 3 and 4.
 
 mod alerts;
+mod approvals;
 mod attempt;
 mod brake;
 mod clone;

@@ -8,6 +8,7 @@ use hivebus_presets::Cli;
 use hivebus_presets::headless::{Endpoint, Launch, SignIn, Turn};
 use hivebus_process::sandbox::{self, Caches, Sandbox, put};
 
+use crate::approvals::Approvals;
 use crate::attempt::Attempt;
 use crate::brake::End;
 use crate::fitness::gateway_key;
@@ -75,13 +76,15 @@ async fn prepare_and_run(attempt: &Attempt<'_>, progress: &Progress<'_>) -> Resu
     let ceiling = Some(plan.assign.ceiling.0).filter(|ceiling| !ceiling.is_zero());
     sandbox.stdin(prompt.text()).time(ceiling.unwrap_or(Duration::MAX));
     guest.furnish(&mut sandbox)?;
-    let command = equip(attempt, &mut sandbox)?;
+    let mut command = equip(attempt, &mut sandbox)?;
+    let approvals = Approvals::install(attempt, &mut sandbox, &mut command)?;
     folder.note(|notes| notes.start = Some(start))?;
     let job = sandbox.start(command).await?;
     progress.enter(Phase::Working);
     tokio::select! {
         ran = progress.run(job, true) => Ok(judge(attempt, &ran)),
         never = guest.serve() => match never {},
+        never = approvals.serve(progress) => match never {},
     }
 }
 

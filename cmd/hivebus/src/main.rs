@@ -96,12 +96,12 @@ fn run(command: Command, out: Output) -> Outcome {
     if out.chosen == Some(Format::Sarif) && !matches!(command, Command::Sentinel(_)) {
         anyhow::bail!("only `sentinel check` prints SARIF; choose text or json");
     }
-    // A hook runs around every tool call, and needs neither a log nor a runtime.
-    if let Command::Hook(hook) = command {
-        return hook.run();
-    }
-    if let Command::Forwarder = command {
-        return commands::forwarder();
+    // These run around every tool call or confined command, and need neither a log nor a runtime.
+    match command {
+        Command::Hook(hook) => return hook.run(),
+        Command::Permit(permit) => return permit.run(),
+        Command::Forwarder => return commands::confined::forwarder(),
+        _ => {}
     }
     output::log_to_stderr();
     let runtime = command.runtime().enable_all().build()?;

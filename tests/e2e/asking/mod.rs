@@ -8,4 +8,4 @@ mod keys;
 mod lifetime;
 mod questions;
 mod repositories;
-mod support;
+pub mod support;

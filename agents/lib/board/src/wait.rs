@@ -107,7 +107,7 @@ impl Board {
                     Wait::new(Cause::Worker, format!("{} has yet to claim it", attempt.agent))
                 }
                 (.., Phase::AwaitingPerson) => {
-                    Wait::new(Cause::ToolCall, "a tool call waits for a person").fixed_by("approve")
+                    Wait::new(Cause::ToolCall, "a tool call waits for a person").fixed_by("fleet")
                 }
                 (.., Phase::NeedsSignIn) => Self::sign_in_wait(&attempt.agent),
                 _ => return None,

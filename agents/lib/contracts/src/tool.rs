@@ -101,7 +101,7 @@ impl Asks {
     /// Has `participant` keep up the `Asks` that `asks` finds in its state.
     pub fn track<S: State>(
         participant: Participant<S>,
-        asks: fn(&mut S) -> &mut Self,
+        asks: impl Fn(&mut S) -> &mut Self + Copy + Send + Sync + 'static,
     ) -> Participant<S> {
         participant
             .on::<Ask>(move |state, event, _| {

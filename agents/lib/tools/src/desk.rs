@@ -13,7 +13,6 @@ use hivebus_presets::Cli;
 use hivebus_process::sandbox::Sandbox;
 use hivebus_protocol::token;
 use hivebus_protocol::{Digest, Payload};
-use hivebus_screen::Screen;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
@@ -42,9 +41,12 @@ pub struct Asker {
     pub attempt: u32,
     /// The clone that the agent works in.
     pub checkout: PathBuf,
-    /// Scrubs a call before it goes on the bus.
-    pub screen: Screen,
+    /// What a call goes through on its way to the bus.
+    pub scrub: Scrub,
 }
+
+/// Takes the secrets out of a text, or gives nothing if it must not leave at all.
+pub type Scrub = Box<dyn Fn(&str) -> Option<String> + Send + Sync>;
 
 struct Shared {
     asker: Asker,
@@ -133,11 +135,11 @@ impl Shared {
     }
 
     fn draft(&self, call: &Call, why: String) -> Result<Ask, String> {
-        let Asker { task, attempt, screen, .. } = &self.asker;
+        let Asker { task, attempt, scrub, .. } = &self.asker;
         let id = format!("{PREFIX}{:.12}", Digest::of(token().as_bytes()));
         let whole = serde_json::to_vec(&(&id, call)).map_err(|error| error.to_string())?;
-        let text =
-            screen.redact(&call.command().map_or_else(|| call.input.to_string(), Into::into));
+        let scrub = |text: &str| scrub(text).ok_or("this holds something that must not leave");
+        let text = scrub(&call.command().map_or_else(|| call.input.to_string(), Into::into))?;
         // Nobody should approve what they cannot see all of.
         if text.len() + call.tool.len() > SHOWN_BYTES {
             return Err(
@@ -148,7 +150,7 @@ impl Shared {
             id,
             task: task.clone(),
             attempt: *attempt,
-            tool: screen.redact(&call.tool),
+            tool: scrub(&call.tool)?,
             call: text,
             why,
             digest: Digest::of(&whole),

@@ -13,6 +13,6 @@ mod settings;
 mod shell;
 
 pub use self::call::Call;
-pub use self::desk::{Asker, Desk};
+pub use self::desk::{Asker, Desk, Scrub};
 pub use self::hook::permit;
 pub use self::rules::{BadRule, Rules, Verdict};

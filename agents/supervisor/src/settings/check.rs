@@ -4,6 +4,8 @@ use std::path::{Component, Path};
 
 use hivebus_contracts::policy::{Agent, Forge, Period, Policy, Repo, Schedule};
 use hivebus_presets::Cli;
+use hivebus_process::egress::{Gateway, Rule};
+use hivebus_process::sandbox;
 
 /// Names become parts of bus names, roles and folders.
 const NAME_BYTES: usize = 40;
@@ -51,6 +53,11 @@ impl Table<'_> {
         self.ensure(name, plain && fits, cause)
     }
 
+    fn hosts(&self, rules: &[String]) -> Checked {
+        let read = rules.iter().try_for_each(|rule| rule.parse::<Rule>().map(drop));
+        read.map_err(|error| self.fault("hosts", error))
+    }
+
     fn inner_paths(&self, key: &str, paths: &[String]) -> Checked {
         paths.iter().try_for_each(|path| {
             let mut parts = Path::new(path).components().filter(|part| *part != Component::CurDir);
@@ -95,7 +102,9 @@ fn check_repo(name: &str, repo: &Repo) -> Checked {
     table.periods(&[("timeout", repo.timeout)])?;
     repo.forge.iter().try_for_each(|forge| check_forge(name, forge))?;
     table.inner_paths("caches", &repo.caches)?;
-    table.inner_paths("copy", &repo.copy)
+    table.inner_paths("copy", &repo.copy)?;
+    table.hosts(&repo.hosts)?;
+    sandbox::check(repo).map_err(|error| Table(&["repos"]).fault(name, error))
 }
 
 fn check_forge(repo: &str, forge: &Forge) -> Checked {
@@ -121,6 +130,11 @@ fn check_agent(name: &str, agent: &Agent, policy: &Policy) -> Checked {
         let complete = !task.trim().is_empty() && idle.or(*quiet).or(*busy).or(*surge).is_some();
         table.ensure("schedule", complete, "give it a task, and how often, as idle = \"6h\"")?;
     }
+    table.hosts(&agent.hosts)?;
+    let gateway = agent.gateway.iter().try_for_each(|gateway| Gateway::check(&gateway.url));
+    gateway.map_err(|error| table.fault("gateway", error))?;
+    let tools = hivebus_tools::Rules::new(&agent.tools);
+    tools.map_err(|error| Table(&["agents", name, "tools"]).fault(error.key, error))?;
     let known = policy.repos.keys().cloned().collect::<Vec<_>>().join(", ");
     agent.repos.iter().try_for_each(|repo| {
         let cause = format!("there is no repository {repo:?}; choose from {known}");

@@ -38,7 +38,9 @@ impl Secret {
             }
             (None, Some(file)) => (file.display().to_string(), Some(read(file)?)),
             _ => {
-                return Err(Fault::new(format!("give the forge one of {kind}_env and {kind}_file")));
+                return Err(Fault::new(format!(
+                    "give the forge one of {kind}_env and {kind}_file"
+                )));
             }
         };
         match text.as_deref().map(str::trim).unwrap_or_default() {

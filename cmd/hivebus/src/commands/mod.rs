@@ -4,6 +4,7 @@ mod answer;
 mod ask;
 mod audit;
 mod changes;
+pub(crate) mod confined;
 mod conformance;
 mod custody;
 mod demo;
@@ -103,6 +104,9 @@ pub(crate) enum Command {
     /// The first process in a sandbox
     #[command(hide = true)]
     Forwarder,
+    /// The hook that asks a worker whether a tool call may go ahead
+    #[command(hide = true)]
+    Permit(confined::Permit),
     /// Let another machine join this bus, once
     Invite(machines::Invite),
     /// Make another machine's bus the default here
@@ -137,6 +141,8 @@ pub(crate) enum Command {
     Task(fleet::TaskCommand),
     /// Release what waits for a person
     Approve(fleet::Approve),
+    /// Refuse a tool call that waits for a person
+    Deny(fleet::Deny),
     /// Give a task a direction, and release it
     Decide(fleet::Decide),
     /// Halt the fleet, an agent or a repository
@@ -252,7 +258,8 @@ impl Command {
             Self::Hook(command) => boxed(async move || command.run()),
             Self::Dispatch(command) => boxed(move || command.run(out)),
             Self::Remote(command) => boxed(move || command.run(out)),
-            Self::Forwarder => boxed(async || forwarder()),
+            Self::Forwarder => boxed(async || confined::forwarder()),
+            Self::Permit(command) => boxed(async move || command.run()),
             Self::Invite(command) => boxed(move || command.run(out)),
             Self::Join(command) => boxed(move || command.run(out)),
             Self::Report(command) => boxed(move || command.run(out)),
@@ -269,6 +276,7 @@ impl Command {
             Self::Fleet(command) => boxed(move || command.run(out)),
             Self::Task(command) => boxed(move || command.run(out)),
             Self::Approve(command) => boxed(move || command.run(out)),
+            Self::Deny(command) => boxed(move || command.run(out)),
             Self::Decide(command) => boxed(move || command.run(out)),
             Self::Pause(command) => boxed(move || command.run(out)),
             Self::Resume(command) => boxed(move || command.run(out)),
@@ -291,12 +299,6 @@ impl Command {
             Self::Version(command) => boxed(async move || command.run(out)),
         }
     }
-}
-
-/// Runs a confined command, which inherits none of the files that this process did.
-pub(crate) fn forwarder() -> Outcome {
-    close_fds::set_fds_cloexec(3, &[]);
-    Ok(crate::Exit::Status(hivebus_process::sandbox::forwarder()?))
 }
 
 /// A command under way.

@@ -10,6 +10,7 @@ mod library;
 mod live;
 mod quic;
 mod remote;
+mod sandbox;
 pub(crate) mod say;
 mod scale;
 mod screening;
@@ -49,6 +50,8 @@ pub(crate) enum Group {
     Threads,
     /// Screening of ordinary, non-ASCII and hostile text
     Screening,
+    /// What the sandbox adds to the start of a command
+    Sandbox,
     /// ask and dispatch across machines beside ssh
     Remote,
     /// Commands across a QUIC link
@@ -73,6 +76,7 @@ impl Group {
             Self::Http => http::run(bench),
             Self::Threads => threads::run(bench),
             Self::Screening => screening::run(bench),
+            Self::Sandbox => sandbox::run(bench),
             Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
         }

@@ -4,9 +4,9 @@ use anyhow::{bail, ensure};
 use clap::Args;
 use hivebus_board::{Stage, Task};
 use hivebus_client::Client;
-use hivebus_contracts::{change, work};
+use hivebus_contracts::{change, tool, work};
 
-use super::{Access, check_maintainer, person, show};
+use super::{Access, calls, check_maintainer, person, show};
 use crate::commands::changes::Counter;
 use crate::flags::words_or_stdin;
 use crate::output::Output;
@@ -41,6 +41,9 @@ impl Approve {
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
         if self.id.starts_with(change::PREFIX) || self.id.contains('@') {
             return self.change(self.access.connect().await?, &self.id, out).await;
+        }
+        if self.id.trim().starts_with(tool::PREFIX) {
+            return calls::decide(&self.access, &self.id, true, None, out).await;
         }
         self.task(out).await
     }

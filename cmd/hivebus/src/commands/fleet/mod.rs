@@ -2,6 +2,7 @@
 
 mod add;
 mod approve;
+mod calls;
 mod control;
 mod logs;
 mod show;
@@ -22,6 +23,7 @@ use hivebus_protocol::name::OPERATOR;
 use hivebus_protocol::{Filter, Payload, Time};
 
 pub(super) use self::approve::{Approve, Decide};
+pub(super) use self::calls::Deny;
 pub(super) use self::control::{Freeze, Pause, Resume};
 pub(super) use self::status::Fleet;
 pub(super) use self::task::TaskCommand;

@@ -10,13 +10,16 @@ use hivebus_contracts::alert::Clear;
 use hivebus_contracts::fleet::Pause;
 use hivebus_contracts::policy::{Agent, Level, Mode, QueueMode};
 use hivebus_contracts::role;
+use hivebus_contracts::tool::Open;
 use hivebus_contracts::work::Spend;
 use hivebus_protocol::frame::Who;
 use serde::Serialize;
 use serde_json::json;
 
 use super::show::{Summary, cost};
-use super::{Access, NO_FLEET, NOT_RUNNING, age, cell, check_maintainer, governor_runs, reason};
+use super::{
+    Access, NO_FLEET, NOT_RUNNING, age, calls, cell, check_maintainer, governor_runs, reason,
+};
 use crate::output::{Output, Table, one_line};
 use crate::{Exit, Outcome};
 
@@ -59,6 +62,7 @@ struct Status<'a> {
     frozen: bool,
     agents: Vec<Seat<'a>>,
     needs_person: Vec<Summary<'a>>,
+    tool_calls: Vec<Open>,
     alerts: Vec<&'a Standing>,
 }
 
@@ -102,6 +106,7 @@ impl Fleet {
                 .map(|(name, rules)| Seat::of(board, name, rules, online(name)))
                 .collect(),
             needs_person: needing_person(board),
+            tool_calls: calls::pending(&desk.client).await?,
             alerts: board.alerts().standing().collect(),
         };
         out.show(&status, || status.heading() + &status.agents(board) + &status.attention())?;
@@ -234,7 +239,7 @@ impl Status<'_> {
             format!("  {}\n      {}\n{}", one_line(&head), one_line(what), fix.unwrap_or_default())
         };
         let tasks = self.needs_person.iter().filter_map(|task| {
-            let wait = task.waiting.as_ref()?;
+            let wait = task.waiting.as_ref().filter(|wait| wait.cause != Cause::ToolCall)?;
             Some(item(format!("{}  {}", task.id, cell(task.title, 70)), &wait.why, &wait.fix))
         });
         let listed = |key: &str| {
@@ -246,7 +251,10 @@ impl Status<'_> {
             item(head, &it.alert.text, &it.alert.fix)
         });
         let sections: [(_, String); 2] = [
-            ("Waiting for a person", tasks.collect()),
+            (
+                "Waiting for a person",
+                self.tool_calls.iter().map(calls::item).chain(tasks).collect(),
+            ),
             ("Alerts (`hivebus fleet dismiss KEY` hides one)", alerts.collect()),
         ];
         let filled = sections.into_iter().filter(|(_, items)| !items.is_empty());
