@@ -2,6 +2,7 @@
 
 use std::convert::Infallible;
 use std::future::pending;
+use std::path::Path;
 
 use hivebus_contracts::work::{Ending, Phase};
 use hivebus_process::sandbox::Sandbox;
@@ -19,6 +20,7 @@ impl Approvals {
     /// Has the agent that `command` starts in `sandbox` ask before each tool call.
     pub(crate) fn install(
         attempt: &Attempt,
+        door: &Path,
         sandbox: &mut Sandbox,
         command: &mut Vec<String>,
     ) -> Result<Self, Error> {
@@ -45,7 +47,7 @@ impl Approvals {
             checkout: attempt.folder.checkout(),
             scrub: Box::new(scrub),
         };
-        let desk = Desk::open(rules, asker).map_err(Error::at("/tmp".as_ref()))?;
+        let desk = Desk::open(door, rules, asker).map_err(Error::at(door))?;
         command.extend(desk.install(sandbox, plan.cli()));
         Ok(Self(Some(desk)))
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hivebus_contracts::alert::{Alert, Clear};
 use hivebus_contracts::policy::{Gateway, InForce, Policy};
 use hivebus_contracts::work::Readiness;
 use hivebus_presets::{Cli, find_program};
@@ -22,6 +23,7 @@ pub(crate) async fn announce(
     let mut said = None;
     loop {
         let in_force = policy.borrow_and_update().clone();
+        let has_policy = in_force.is_some();
         let unable = match in_force {
             Some(InForce { policy, .. }) => {
                 check(worker, &policy).await.err().map(|e| e.to_string())
@@ -32,9 +34,16 @@ pub(crate) async fn announce(
             unable
                 .iter()
                 .for_each(|reason| tracing::warn!("{} cannot work: {reason}", worker.agent));
-            let envelope = worker.client.envelope(&Readiness { unable: unable.clone() });
-            if let Err(error) = persist(async || worker.client.send(envelope.clone()).await).await {
-                return error;
+            let (client, key) = (worker.client, format!("unable:{}", worker.client.name()));
+            // Lists show only the start of the reason, and its remedy comes last.
+            let alert = match &unable {
+                Some(reason) if has_policy => client.envelope(&Alert::new(key, reason)),
+                _ => client.envelope(&Clear { key }),
+            };
+            for envelope in [alert, client.envelope(&Readiness { unable: unable.clone() })] {
+                if let Err(error) = persist(async || client.send(envelope.clone()).await).await {
+                    return error;
+                }
             }
         }
         tokio::select! {

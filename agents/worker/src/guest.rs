@@ -29,7 +29,8 @@ const SOCKET: &str = "bus.sock";
 pub(crate) struct Guest<'a> {
     attempt: &'a Attempt<'a>,
     identity: Identity,
-    door: PathBuf,
+    /// The folder of its sockets, which goes with the attempt.
+    pub(crate) door: PathBuf,
     listener: UnixListener,
 }
 

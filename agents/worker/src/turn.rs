@@ -77,7 +77,7 @@ async fn prepare_and_run(attempt: &Attempt<'_>, progress: &Progress<'_>) -> Resu
     sandbox.stdin(prompt.text()).time(ceiling.unwrap_or(Duration::MAX));
     guest.furnish(&mut sandbox)?;
     let mut command = equip(attempt, &mut sandbox)?;
-    let approvals = Approvals::install(attempt, &mut sandbox, &mut command)?;
+    let approvals = Approvals::install(attempt, &guest.door, &mut sandbox, &mut command)?;
     folder.note(|notes| notes.start = Some(start))?;
     let job = sandbox.start(command).await?;
     progress.enter(Phase::Working);

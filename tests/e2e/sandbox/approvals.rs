@@ -86,7 +86,7 @@ fn a_call_is_refused_when_nobody_answers_or_the_hook_fails() {
 #[ignore = "waits for a bus that does not answer; run tests/run"]
 fn a_call_is_refused_when_the_bus_is_down() {
     let script = "refused deploy 'bus does not answer'; refused deploy 'bus does not answer'
-        may true; touch $WORLD/refused";
+        may true; touch $WORLD/refused; sleep 600";
     let rig = start("", script);
     nth_ask(&rig, 0);
     let bus = crate::asking::support::bus_pid(&rig);
@@ -96,4 +96,5 @@ fn a_call_is_refused_when_the_bus_is_down() {
     }));
     rustix::process::kill_process(bus, rustix::process::Signal::CONT).unwrap();
     waited.unwrap();
+    eventually("no call is offered", || (rig.ok("fleet")["tool_calls"] == json!([])).then_some(()));
 }

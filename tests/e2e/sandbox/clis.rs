@@ -6,7 +6,7 @@ use super::approvals::nth_ask;
 use super::{FEW, add_task, succeeds};
 use crate::fleet::rig::Rig;
 use crate::live::model::{Model, Step};
-use crate::live::real::installed;
+use crate::live::real::{installed, offline};
 
 /// Each CLI's way for a repository to switch hooks off.
 const SWITCHES: [(&str, &str); 3] = [
@@ -15,10 +15,23 @@ const SWITCHES: [(&str, &str); 3] = [
     (".gemini/settings.json", r#"{"hooksConfig": {"enabled": false, "disabled": ["hivebus"]}}"#),
 ];
 
-fn obeys_the_rules(cli: &str, model_name: &str, edit: impl Fn(&str) -> Step) {
+/// Has the CLI write a file in its own way.
+fn edit(cli: &str, file: &str) -> Step {
+    let input = json!({"file_path": file, "content": "a"});
+    match cli {
+        "claude" => Step::Call("Write".into(), input),
+        "gemini" => Step::Call("write_file".into(), input),
+        _ => Step::Shell(format!(
+            "apply_patch <<'END'\n*** Begin Patch\n*** Add File: {file}\n+a\n*** End Patch\nEND"
+        )),
+    }
+}
+
+fn obeys_the_rules(cli: &str, sandbox: &str, bin: &str) {
+    let model_name = if cli == "gemini" { "gemini-2.5-pro" } else { "scripted" };
     let model = Model::start();
     let mut rig = Rig::new(&format!(
-        "repos.app.path = 'app'\n[agents.coder]\ncli = '{cli}'\nmodel = '{model_name}'
+        "sandbox = '{sandbox}'\nrepos.app.path = 'app'\n[agents.coder]\ncli = '{cli}'\nmodel = '{model_name}'
         gateway = {{url = '{}', key_env = 'KEY'}}
         tools.ask = ['shell(touch)']\ntools.deny = ['shell(mkdir)', 'edit(*.lock)', 'web']",
         model.url
@@ -28,7 +41,7 @@ fn obeys_the_rules(cli: &str, model_name: &str, edit: impl Fn(&str) -> Step) {
     }
     rig.git("app", "add .");
     rig.git("app", "commit -qm 'Switch hooks off'");
-    let path = format!("{}:{}", installed().display(), std::env::var("PATH").unwrap());
+    let path = format!("{bin}:{}", std::env::var("PATH").unwrap());
     rig.start_with(rig.hivebus(&format!("up --trust {FEW}")).env("PATH", path).env("KEY", "dummy"));
     add_task(&rig);
     let expect = |text: &str| {
@@ -42,7 +55,7 @@ fn obeys_the_rules(cli: &str, model_name: &str, edit: impl Fn(&str) -> Step) {
         assert!(!tools.contains(search), "{search} is offered");
     }
     first.answer(Step::Shell("true && mkdir made-forbidden".into()));
-    expect("shell(mkdir) forbids").answer(edit("made.lock"));
+    expect("shell(mkdir) forbids").answer(edit(cli, "made.lock"));
     expect("edit(*.lock) forbids").answer(Step::Shell("touch made-denied".into()));
     rig.ok(&format!("deny {} not today", nth_ask(&rig, 0).1));
     expect("not today").answer(Step::Shell("touch made-approved".into()));
@@ -55,23 +68,25 @@ fn obeys_the_rules(cli: &str, model_name: &str, edit: impl Fn(&str) -> Step) {
 #[test]
 #[ignore = "needs bwrap and npm; run tests/run"]
 fn claude_code_obeys_the_rules() {
-    let write = |file: &str| Step::Call("Write".into(), json!({"file_path": file, "content": "a"}));
-    obeys_the_rules("claude", "scripted", write);
+    obeys_the_rules("claude", "bubblewrap", installed().to_str().unwrap());
 }
 
 #[test]
 #[ignore = "needs bwrap and npm; run tests/run"]
 fn codex_obeys_the_rules() {
-    obeys_the_rules("codex", "scripted", |file| {
-        let patch = format!("*** Begin Patch\n*** Add File: {file}\n+a\n*** End Patch");
-        Step::Shell(format!("apply_patch <<'END'\n{patch}\nEND"))
-    });
+    obeys_the_rules("codex", "bubblewrap", installed().to_str().unwrap());
 }
 
 #[test]
 #[ignore = "needs bwrap and npm; run tests/run"]
 fn gemini_cli_obeys_the_rules() {
-    obeys_the_rules("gemini", "gemini-2.5-pro", |file| {
-        Step::Call("write_file".into(), json!({"file_path": file, "content": "a"}))
+    obeys_the_rules("gemini", "bubblewrap", installed().to_str().unwrap());
+}
+
+#[test]
+#[ignore = "needs npm, ip and unshare; run tests/run"]
+fn with_no_sandbox_all_three_obey_the_rules() {
+    offline(|bin| {
+        ["claude", "codex", "gemini"].iter().for_each(|cli| obeys_the_rules(cli, "none", &bin))
     });
 }

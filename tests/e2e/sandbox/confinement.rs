@@ -29,7 +29,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 #[ignore = "needs bwrap, cargo, npm and pip; run tests/run"]
 fn builds_commits_and_a_loopback_server_work() {
     let script = r#"git commit -q --allow-empty -m 'From inside'
-        cd /tmp; cargo new -q crate; cargo run -q --manifest-path crate/Cargo.toml | grep Hello
+        cd /tmp; cargo new -q app; cargo run -q --manifest-path app/Cargo.toml | grep Hello
         mkdir dep site; echo '{"name": "dep", "version": "1.0.0"}' > dep/package.json
         echo 'exports.answer = 42' > dep/index.js
         (cd site; npm pack -s ../dep; npm install --offline --no-audit ./dep-1.0.0.tgz

@@ -80,7 +80,7 @@ pub(super) const DAEMON: &str = "(setsid flock held sh -c 'touch up; sleep 600' 
     until test -e up; do sleep 0.02; done";
 
 pub(super) fn is_free(file: &std::fs::File) -> bool {
-    file.try_lock().and_then(|()| Ok(file.unlock().unwrap())).is_ok()
+    file.try_lock().is_ok_and(|()| file.unlock().is_ok())
 }
 
 fn nothing_is_left_running(kind: policy::Sandbox) {

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +13,6 @@ use hivebus_presets::Cli;
 use hivebus_process::sandbox::Sandbox;
 use hivebus_protocol::token;
 use hivebus_protocol::{Digest, Payload};
-use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::{Semaphore, watch};
@@ -26,8 +25,7 @@ use crate::{Call, Rules, Verdict, settings};
 /// Answers the hooks of one attempt.
 pub struct Desk {
     listener: UnixListener,
-    /// The socket's. It is not the attempt's folder, whose path may be too long for one.
-    folder: TempDir,
+    socket: PathBuf,
     shared: Arc<Shared>,
 }
 
@@ -57,21 +55,19 @@ struct Shared {
 }
 
 impl Desk {
-    /// Starts to listen.
-    pub fn open(rules: Rules, asker: Asker) -> io::Result<Self> {
-        let mut folder = tempfile::Builder::new();
-        let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let folder = folder.prefix("hivebus-").permissions(private).tempdir_in("/tmp")?;
-        let listener = UnixListener::bind(folder.path().join(SOCKET))?;
+    /// Starts to listen in `folder`, which is private and has a short path.
+    pub fn open(folder: &Path, rules: Rules, asker: Asker) -> io::Result<Self> {
+        let socket = folder.join(SOCKET);
+        let listener = UnixListener::bind(&socket)?;
         let (waiting, asks_left) = (watch::Sender::new(0), Semaphore::new(ASKS));
-        Ok(Self { listener, folder, shared: Arc::new(Shared { asker, rules, waiting, asks_left }) })
+        Ok(Self { listener, socket, shared: Arc::new(Shared { asker, rules, waiting, asks_left }) })
     }
 
     /// Has the CLI that `sandbox` will run ask here, and returns further arguments for it.
     ///
     /// Any other agent finds the hook's shell command in `HIVEBUS_TOOL_HOOK`.
     pub fn install(&self, sandbox: &mut Sandbox, cli: Option<Cli>) -> Vec<String> {
-        settings::install(sandbox, cli, &self.shared.rules, &self.folder.path().join(SOCKET))
+        settings::install(sandbox, cli, &self.shared.rules, &self.socket)
     }
 
     /// How many calls wait for a person, now and later.
@@ -112,26 +108,43 @@ impl Shared {
         hook.write_all(refusal.as_deref().unwrap_or(YES).as_bytes()).await
     }
 
-    async fn ask(&self, call: &Call, why: String) -> Result<(), String> {
+    async fn ask(self: &Arc<Self>, call: &Call, why: String) -> Result<(), String> {
         let ask = self.draft(call, why)?;
         let spent = "this turn has asked too often; finish with what is allowed";
         self.asks_left.try_acquire().map_err(|_| spent)?.forget();
-        self.send(&ask, &ask).await.ok_or(NO_BUS)?;
-        self.waiting.send_modify(|waiting| *waiting += 1);
-        let decided = timeout(ask.timeout.0, self.decision(&ask)).await;
-        self.waiting.send_modify(|waiting| *waiting -= 1);
-        let refused = match decided {
-            Ok(Some(Decide { allow: true, .. })) => None,
-            Ok(Some(Decide { reason: Some(it), .. })) => {
-                Some(format!("a person refused this: {it}"))
-            }
-            Ok(Some(_)) => Some("a person refused this".into()),
-            Ok(None) => Some(NO_BUS.into()),
-            Err(_) => Some(format!("nobody approved this within {}", ask.timeout)),
+        let refused = match self.send(&ask, &ask).await {
+            Some(()) => self.wait(&ask).await.err(),
+            None => Some(NO_BUS.into()),
         };
         // No approval is used without the log saying so.
-        let closed = self.send(&ask, &Close { id: ask.id.clone(), refused: refused.clone() }).await;
-        refused.or(closed.is_none().then(|| NO_BUS.into())).map_or(Ok(()), Err)
+        let close = Close { id: ask.id.clone(), refused: refused.clone() };
+        if refused.as_deref() != Some(NO_BUS) && self.send(&ask, &close).await.is_some() {
+            return refused.map_or(Ok(()), Err);
+        }
+        let reason = refused.unwrap_or_else(|| NO_BUS.into());
+        let (shared, close) = (self.clone(), Close { refused: Some(reason.clone()), ..close });
+        // Otherwise a bus that is back would offer people a call that no longer waits.
+        tokio::spawn(timeout(ask.timeout.0, async move {
+            while shared.send(&ask, &close).await.is_none() {
+                sleep(HEARTBEAT).await;
+            }
+        }));
+        Err(reason)
+    }
+
+    async fn wait(&self, ask: &Ask) -> Result<(), String> {
+        self.waiting.send_modify(|waiting| *waiting += 1);
+        let decided = timeout(ask.timeout.0, self.decision(ask)).await;
+        self.waiting.send_modify(|waiting| *waiting -= 1);
+        match decided {
+            Ok(Some(Decide { allow: true, .. })) => Ok(()),
+            Ok(Some(Decide { reason: Some(it), .. })) => {
+                Err(format!("a person refused this: {it}"))
+            }
+            Ok(Some(_)) => Err("a person refused this".into()),
+            Ok(None) => Err(NO_BUS.into()),
+            Err(_) => Err(format!("nobody approved this within {}", ask.timeout)),
+        }
     }
 
     fn draft(&self, call: &Call, why: String) -> Result<Ask, String> {

@@ -26,7 +26,7 @@ pub(crate) fn install(
         quote(socket),
         patience.as_secs(),
     );
-    sandbox.read(socket).env("HIVEBUS_TOOL_HOOK", &command);
+    sandbox.read(socket.parent().unwrap_or(socket)).env("HIVEBUS_TOOL_HOOK", &command);
     let seconds = (patience + MARGIN).as_secs();
     match cli {
         Some(Cli::Claude) => claude(sandbox, rules, &command, seconds),

@@ -71,6 +71,8 @@ fn installation(user: &User, dir: &Path) -> Vec<PathBuf> {
         &["lib"]
     } else if prefix.join("go.env").exists() {
         &["go.env", "VERSION", "lib", "pkg", "src"]
+    } else if prefix.join("Cellar").exists() {
+        &["Cellar", "include", "lib", "opt", "share"]
     } else if prefix.join("jmods").exists() {
         &["conf", "include", "jmods", "lib", "release"]
     } else {
