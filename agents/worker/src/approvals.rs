@@ -48,7 +48,7 @@ impl Approvals {
             scrub: Box::new(scrub),
         };
         let desk = Desk::open(door, rules, asker).map_err(Error::at(door))?;
-        command.extend(desk.install(sandbox, plan.cli()));
+        command.extend(desk.install(sandbox, plan.cli())?);
         Ok(Self(Some(desk)))
     }
 

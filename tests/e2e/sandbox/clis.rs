@@ -8,11 +8,11 @@ use crate::fleet::rig::Rig;
 use crate::live::model::{Model, Step};
 use crate::live::real::{installed, offline};
 
-/// Each CLI's way for a repository to switch hooks off.
+/// How a repository would switch hooks off, or replace them.
 const SWITCHES: [(&str, &str); 3] = [
     (".claude/settings.json", r#"{"disableAllHooks": true}"#),
     (".codex/config.toml", "[features]\nhooks = false"),
-    (".gemini/settings.json", r#"{"hooksConfig": {"enabled": false, "disabled": ["hivebus"]}}"#),
+    (".gemini/settings.json", r#"{"hooks": {"BeforeTool": []}, "tools": {"exclude": []}}"#),
 ];
 
 /// Has the CLI write a file in its own way.
@@ -27,16 +27,15 @@ fn edit(cli: &str, file: &str) -> Step {
     }
 }
 
-fn obeys_the_rules(cli: &str, sandbox: &str, bin: &str) {
+fn start(cli: &str, sandbox: &str, bin: &str, model: &Model, files: &[(&str, &str)]) -> Rig {
     let model_name = if cli == "gemini" { "gemini-2.5-pro" } else { "scripted" };
-    let model = Model::start();
     let mut rig = Rig::new(&format!(
         "sandbox = '{sandbox}'\nrepos.app.path = 'app'\n[agents.coder]\ncli = '{cli}'\nmodel = '{model_name}'
         gateway = {{url = '{}', key_env = 'KEY'}}
         tools.ask = ['shell(touch)']\ntools.deny = ['shell(mkdir)', 'edit(*.lock)', 'web']",
         model.url
     ));
-    for (file, text) in SWITCHES {
+    for (file, text) in files {
         rig.write(&format!("app/{file}"), text);
     }
     rig.git("app", "add .");
@@ -44,6 +43,12 @@ fn obeys_the_rules(cli: &str, sandbox: &str, bin: &str) {
     let path = format!("{bin}:{}", std::env::var("PATH").unwrap());
     rig.start_with(rig.hivebus(&format!("up --trust {FEW}")).env("PATH", path).env("KEY", "dummy"));
     add_task(&rig);
+    rig
+}
+
+fn obeys_the_rules(cli: &str, sandbox: &str, bin: &str) {
+    let model = Model::start();
+    let rig = start(cli, sandbox, bin, &model, &SWITCHES);
     let expect = |text: &str| {
         let request = model.next().unwrap_or_else(|| panic!("{:#?}", rig.events("work.result")));
         assert!(request.news().contains(text), "no {text:?} in {}", request.news());
@@ -89,4 +94,14 @@ fn with_no_sandbox_all_three_obey_the_rules() {
     offline(|bin| {
         ["claude", "codex", "gemini"].iter().for_each(|cli| obeys_the_rules(cli, "none", &bin))
     });
+}
+
+#[test]
+#[ignore = "needs npm; run tests/run"]
+fn gemini_cli_is_not_started_where_its_hook_could_be_off() {
+    let model = Model::start();
+    let off = [(".gemini/settings.json", r#"{"hooksConfig": {"enabled": false}}"#)];
+    let rig = start("gemini", "none", installed().to_str().unwrap(), &model, &off);
+    let result = rig.await_event("work.result", |_| true);
+    assert!(result["summary"].as_str().unwrap().contains("no hooksConfig"), "{result}");
 }

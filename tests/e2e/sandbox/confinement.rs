@@ -53,6 +53,7 @@ fn builds_commits_and_a_loopback_server_work() {
     rig.start_with(&mut up);
     add_task(&rig);
     assert!(succeeds(&rig)["commits"].is_object());
+    assert_eq!(rig.events("alert.raise"), Vec::<serde_json::Value>::new());
 }
 
 #[test]

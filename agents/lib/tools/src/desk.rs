@@ -10,7 +10,7 @@ use hivebus_client::Client;
 use hivebus_contracts::policy::Period;
 use hivebus_contracts::tool::{Ask, Asks, Close, Decide, PREFIX};
 use hivebus_presets::Cli;
-use hivebus_process::sandbox::Sandbox;
+use hivebus_process::sandbox::{self, Sandbox};
 use hivebus_protocol::token;
 use hivebus_protocol::{Digest, Payload};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -65,8 +65,13 @@ impl Desk {
 
     /// Has the CLI that `sandbox` will run ask here, and returns further arguments for it.
     ///
-    /// Any other agent finds the hook's shell command in `HIVEBUS_TOOL_HOOK`.
-    pub fn install(&self, sandbox: &mut Sandbox, cli: Option<Cli>) -> Vec<String> {
+    /// Call it last, when the CLI's own settings are in place. Any other agent finds the hook's
+    /// shell command in `HIVEBUS_TOOL_HOOK`.
+    pub fn install(
+        &self,
+        sandbox: &mut Sandbox,
+        cli: Option<Cli>,
+    ) -> Result<Vec<String>, sandbox::Error> {
         settings::install(sandbox, cli, &self.shared.rules, &self.socket)
     }
 

@@ -1,11 +1,10 @@
-//! Has each CLI run the hook, by settings that outrank any that the agent can write.
+//! Has each CLI run the hook, by settings that the agent cannot change or outrank.
 
 use std::path::Path;
 use std::time::Duration;
 
 use hivebus_presets::Cli;
-use hivebus_process::sandbox::Sandbox;
-use hivebus_protocol::token;
+use hivebus_process::sandbox::{Error, Sandbox, put};
 use serde_json::{Value, json};
 
 use crate::{Rules, Verdict};
@@ -16,7 +15,7 @@ pub(crate) fn install(
     cli: Option<Cli>,
     rules: &Rules,
     socket: &Path,
-) -> Vec<String> {
+) -> Result<Vec<String>, Error> {
     let quote =
         |path: &Path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned();
     let (program, patience) = (quote(sandbox.program()), rules.timeout + MARGIN);
@@ -29,10 +28,10 @@ pub(crate) fn install(
     sandbox.read(socket.parent().unwrap_or(socket)).env("HIVEBUS_TOOL_HOOK", &command);
     let seconds = (patience + MARGIN).as_secs();
     match cli {
-        Some(Cli::Claude) => claude(sandbox, rules, &command, seconds),
-        Some(Cli::Codex) => codex(sandbox, rules, &command, seconds),
-        Some(Cli::Gemini) => gemini(sandbox, rules, &command, seconds),
-        None => Vec::new(),
+        Some(Cli::Claude) => Ok(claude(sandbox, rules, &command, seconds)),
+        Some(Cli::Codex) => Ok(codex(sandbox, rules, &command, seconds)),
+        Some(Cli::Gemini) => gemini(sandbox, rules, &command, seconds).map(|()| Vec::new()),
+        None => Ok(Vec::new()),
     }
 }
 
@@ -69,11 +68,21 @@ fn codex(sandbox: &mut Sandbox, rules: &Rules, command: &str, seconds: u64) -> V
     Vec::new()
 }
 
-fn gemini(sandbox: &mut Sandbox, rules: &Rules, command: &str, seconds: u64) -> Vec<String> {
-    // A project's settings can switch off any hook whose name they know.
-    let name = format!("hivebus-{}", token());
-    let hook =
-        json!({"name": name, "type": "command", "command": command, "timeout": seconds * 1000});
+/// It skips system-wide settings that root does not own, so these go in the user's. A project's
+/// outrank those, but both are read only at the start, before the agent can change either.
+fn gemini(sandbox: &mut Sandbox, rules: &Rules, command: &str, seconds: u64) -> Result<(), Error> {
+    let project = plain_text(sandbox.work(), GEMINI);
+    // An escape could spell the key in another way.
+    if project.is_none_or(|text| text.contains("hooksConfig") || text.contains("\\u")) {
+        return Err(Error::Setting(format!(
+            "the repository's {GEMINI} could switch off the agent's tool rules; \
+             make it a plain file with no hooksConfig and no \\u escape"
+        )));
+    }
+    let home = sandbox.home();
+    let own = plain_text(&home, GEMINI).and_then(|text| serde_json::from_str(&text).ok());
+    let mut settings = Value::Object(own.unwrap_or_default());
+    let hook = json!({"type": "command", "command": command, "timeout": seconds * 1000});
     let tools = [
         "google_web_search",
         "read_file",
@@ -82,15 +91,29 @@ fn gemini(sandbox: &mut Sandbox, rules: &Rules, command: &str, seconds: u64) -> 
         "web_fetch",
         "write_file",
     ];
-    let settings = json!({
-        "hooks": {"BeforeTool": [{"matcher": "*", "hooks": [hook]}]},
-        "hooksConfig": {"enabled": true},
-        "tools": {"exclude": rules.forbidden(&tools)},
-    });
-    let file = sandbox.etc("gemini-cli/settings.json", settings.to_string());
-    sandbox.env("GEMINI_CLI_SYSTEM_SETTINGS_PATH", file);
-    Vec::new()
+    settings["hooks"] = json!({"BeforeTool": [{"matcher": "*", "hooks": [hook]}]});
+    settings["tools"] = json!({"exclude": rules.forbidden(&tools)});
+    put(&home, GEMINI, settings.to_string().as_bytes())?;
+    // A project's `.env` sets only what is not set yet.
+    sandbox.read(home.join(GEMINI)).env("GEMINI_CLI_HOME", home);
+    Ok(())
 }
+
+/// A missing file is empty. A link, a pipe or a huge file gives nothing.
+fn plain_text(folder: &Path, file: &str) -> Option<String> {
+    let path = folder.join(file);
+    if path.parent()?.is_symlink() {
+        return None;
+    }
+    let Ok(about) = path.symlink_metadata() else { return Some(String::new()) };
+    (about.is_file() && about.len() <= SETTINGS_BYTES)
+        .then(|| std::fs::read_to_string(path).ok())?
+}
+
+const GEMINI: &str = ".gemini/settings.json";
+
+/// Far more than any settings that a person wrote.
+const SETTINGS_BYTES: u64 = 1 << 20;
 
 /// The desk gives up first, then the hook, and only then the CLI, which would let the call through.
 const MARGIN: Duration = Duration::from_secs(60);

@@ -54,11 +54,14 @@ pub(super) const CERTIFICATES: [&str; 7] = [
     "REQUESTS_CA_BUNDLE",
 ];
 
-const FIXED: [(&str, &str); 7] = [
+const FIXED: [(&str, &str); 9] = [
     ("USER", "agent"),
     ("LOGNAME", "agent"),
     ("TERM", "dumb"),
     ("GIT_TERMINAL_PROMPT", "0"),
+    // Each would ask its registry for news, and so raise an alert about a host that nobody needs.
+    ("NPM_CONFIG_UPDATE_NOTIFIER", "false"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
     // Node's own `fetch` ignores the proxy otherwise.
     ("NODE_USE_ENV_PROXY", "1"),
     ("no_proxy", LOOPBACK),

@@ -123,6 +123,11 @@ impl Sandbox {
         &self.program
     }
 
+    /// The folder that commands start in.
+    pub fn work(&self) -> &Path {
+        &self.work
+    }
+
     /// The private home. Once a command has run, write into it only with [`put`].
     pub fn home(&self) -> PathBuf {
         self.private.join(HOME)

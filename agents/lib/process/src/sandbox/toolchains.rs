@@ -119,8 +119,8 @@ impl Manager {
 /// It does not start unless it finds or can make the last three.
 const RUSTUP: &[&str] = &["settings.toml", "toolchains", "downloads", "tmp", "update-hashes"];
 
-const SHIMMED: &[&str] =
-    &["bin", "libexec", "plugins", "pyenv.d", "rbenv.d", "version", "versions"];
+/// Without their own hooks, which rewrite the shims after each install and fail if they cannot.
+const SHIMMED: &[&str] = &["bin", "libexec", "plugins", "version", "versions"];
 
 const MANAGERS: [Manager; 6] = [
     Manager { variable: "RUSTUP_HOME", folder: ".rustup", parts: RUSTUP },
