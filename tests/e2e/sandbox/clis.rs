@@ -6,7 +6,7 @@ use super::approvals::nth_ask;
 use super::{FEW, add_task, succeeds};
 use crate::fleet::rig::Rig;
 use crate::live::model::{Model, Step};
-use crate::live::real::{installed, offline};
+use crate::live::real::{installed, isolated};
 
 /// How a repository would switch hooks off, or replace them.
 const SWITCHES: [(&str, &str); 3] = [
@@ -91,7 +91,7 @@ fn gemini_cli_obeys_the_rules() {
 #[test]
 #[ignore = "needs npm, ip and unshare; run tests/run"]
 fn with_no_sandbox_all_three_obey_the_rules() {
-    offline(|bin| {
+    isolated(|bin| {
         ["claude", "codex", "gemini"].iter().for_each(|cli| obeys_the_rules(cli, "none", &bin))
     });
 }
