@@ -19,6 +19,9 @@ use crate::untrusted::Untrusted;
 /// Read of a CLI's records at a time. A longer line holds a file or an image, and is passed over.
 pub(crate) const LINE_BYTES: usize = 4 << 20;
 
+/// Read of them in all. An agent can make a file that seems to have no end.
+const JOURNAL_BYTES: u64 = 1 << 30;
+
 /// Far more than a file of tokens holds.
 const CREDENTIAL_BYTES: u64 = 64 << 10;
 
@@ -41,6 +44,9 @@ impl Tab {
     /// Reads on in the CLI's records, and says whether there is more.
     pub(crate) fn read(&mut self) -> bool {
         let (home, mut bytes) = (Untrusted(&self.home), Vec::new());
+        if self.offsets.values().sum::<u64>() > JOURNAL_BYTES {
+            return false;
+        }
         for path in home.find(self.cli.journals().as_ref(), "jsonl") {
             let Ok(mut file) = home.open(&path) else { continue };
             let offset = self.offsets.entry(path).or_default();
