@@ -7,18 +7,25 @@ use crate::world::eventually;
 
 #[test]
 #[cfg(target_os = "linux")]
-fn of_four_stand_ins_only_the_hung_one_is_restarted() {
-    let rig = up(r#"
+fn of_silent_stand_ins_only_the_hung_one_is_restarted() {
+    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let settings = r#"
 watchdog = { probe = "250ms", hung_after = "3s", backoff = "1h" }
 [agents]
+asks.tools.ask = ["shell(deploy)"]
+asks.command = '''echo '{"tool_name": "Bash", "tool_input": {"command": "deploy"}}' | sh -c "$HIVEBUS_TOOL_HOOK" '''
 builds.command = "while :; do i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; sleep 0.1; done"
+fetches.hosts = ["SILENT"]
+fetches.command = "no_proxy= NO_PROXY= git -c http.proxy=$http_proxy ls-remote http://SILENT/app"
 hung.command = "echo 'Build running, please wait. Sign in to continue.'; exec sleep 600"
 idle.command = "true"
-"#);
-    for agent in ["builds"] {
-        let id = add(&rig, &format!("--agent {agent} Work"));
-        await_task(&rig, &id, "/waiting", Value::Null);
-    }
+"#;
+    let rig = up(&settings.replace("SILENT", &silent.local_addr().unwrap().to_string()));
+    let [asks, builds, _] =
+        ["asks", "builds", "fetches"].map(|it| add(&rig, &format!("--agent {it} Work")));
+    await_task(&rig, &asks, "/waiting/cause", "tool_call");
+    await_task(&rig, &builds, "/waiting", Value::Null);
+    rig.await_event("work.pulse", |pulse| pulse["awaits_reply"] == true);
     // It starts last, so the others have been silent for longer.
     let hung = add(&rig, "--agent hung Work");
     let shown = await_task(&rig, &hung, "/waiting/cause", "backoff");
@@ -29,7 +36,13 @@ idle.command = "true"
         agents.map(|it| json!([it["name"], it["health"], it["restarts"]])).collect();
     assert_eq!(
         json!(states),
-        json!([["builds", "busy", 0], ["hung", "idle", 1], ["idle", "idle", 0]])
+        json!([
+            ["asks", "awaiting_person", 0],
+            ["builds", "busy", 0],
+            ["fetches", "busy", 0],
+            ["hung", "idle", 1],
+            ["idle", "idle", 0]
+        ])
     );
     assert_eq!(rig.events("watchdog.restart").len(), 1);
     assert!(text(&rig, "fleet").contains("hung was restarted, and is backing off"));
