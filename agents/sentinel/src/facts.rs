@@ -53,9 +53,16 @@ impl File {
         after: Option<Content>,
         authors: &[String],
     ) -> Self {
-        let read = |content: Option<Content>| match content {
+        let mut parsed = None;
+        let mut read = |content: Option<Content>| match content {
             None => Facts::default(),
-            Some(Ok(bytes)) => Facts::read(&Source::new(path, &bytes), authors),
+            Some(Ok(bytes)) => {
+                let source = Source::new(path, &bytes);
+                source.parsed.set(parsed.take());
+                let facts = Facts::read(&source, authors);
+                parsed = source.parsed.take();
+                facts
+            }
             Some(Err(reason)) => {
                 Facts { exists: true, troubles: vec![Trouble::Unread(reason)], ..Facts::default() }
             }

@@ -65,7 +65,7 @@ pub(crate) fn is_named_as_test(path: &str) -> bool {
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
     among(stem, "test tests")
         || starts(stem, "test_ test-")
-        || ends(stem, "_test _tests -test _spec -spec .test .spec .cy .e2e Test Tests Spec IT")
+        || ends(stem, "_test _tests -test _spec -spec .test .spec .tst .cy .e2e Test Tests Spec IT")
         || mentions(name, ".test-d.")
 }
 

@@ -15,7 +15,7 @@ use crate::words::{among, extension, fingerprint, starts};
 const HARMLESS: u8 = 0;
 /// Any change that fits no other tier.
 const ROUTINE: u8 = 1;
-/// The public interface grows.
+/// A new source file adds to the public interface.
 const FEATURE: u8 = 2;
 /// It touches what governs the project: CI, policy or ownership.
 pub(crate) const GOVERNING: u8 = 3;
@@ -46,6 +46,7 @@ pub(crate) fn of(files: &[File], findings: &Findings) -> u8 {
     let total = |side: fn(&File) -> &Facts| -> usize {
         files.iter().map(|file| side(file).outline.exports).sum()
     };
+    let is_new_module = |file: &File| !file.before.exists && file.after.outline.exports > 0;
     // A text file may as well be a list of requirements.
     let is_document = |path| is_prose(path) && !among(extension(path), "txt");
     if files.iter().any(|file| GOVERNANCE.matches(&file.path)) {
@@ -55,7 +56,7 @@ pub(crate) fn of(files: &[File], findings: &Findings) -> u8 {
         let mut lines = files.iter().flat_map(|file| &file.before.outline.test_lines);
         let whole = lines.all(|line| kept.take(*line)) && !findings.has(SentinelRule::TestRemoval);
         if whole { HARMLESS } else { ROUTINE }
-    } else if total(|file| &file.after) > total(|file| &file.before) {
+    } else if files.iter().any(is_new_module) && total(|f| &f.after) > total(|f| &f.before) {
         FEATURE
     } else {
         ROUTINE

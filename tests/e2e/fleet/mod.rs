@@ -2,5 +2,6 @@
 
 mod governor;
 pub mod rig;
+mod sentinel;
 mod supervising;
 mod worker;

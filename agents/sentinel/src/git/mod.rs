@@ -6,7 +6,7 @@ mod history;
 use std::path::Path;
 
 use gix::ObjectId;
-use hivebus_checkout::locate;
+use hivebus_checkout::{Location, locate, tip};
 
 pub(crate) use self::diff::Entry;
 pub(crate) use self::history::{Commit, History};
@@ -36,6 +36,11 @@ pub enum Error {
     /// The two commits have no common ancestor.
     #[error("the base and the head share no history; name the branch that the head started from")]
     Unrelated,
+    /// With several merge bases, a comparison with one could miss what a merge would bring in.
+    #[error(
+        "the base and the head have several merge bases; merge the base into the head, or rebase"
+    )]
+    Crossed,
     /// The change is past a limit.
     #[error("the change has more than {0} {1}; split it")]
     TooLarge(usize, &'static str),
@@ -83,17 +88,20 @@ impl Range {
         let repository = gix::open_opts(&location.git_dir, options)?.into_sync();
         let Reader(local) = Reader::of(&repository);
         let commit = |name: &str| {
-            let found = local.rev_parse_single(name).and_then(|id| id.object()?.peel_to_commit());
+            let revision = in_reftable(&location, name).unwrap_or_else(|| name.into());
+            let found =
+                local.rev_parse_single(&*revision).and_then(|id| id.object()?.peel_to_commit());
             found.map(|commit| commit.id).map_err(|_| match local.is_shallow() {
                 Ok(true) if name.contains(['~', '^']) => Error::Shallow,
                 _ => Error::UnknownRevision(name.into()),
             })
         };
         let (target, head) = (commit(target)?, commit(head)?);
-        let base = match local.merge_base(target, head) {
-            Ok(Some(base)) => base.detach(),
+        let base = match local.merge_bases_many(target, &[head]) {
+            Ok(bases) if bases.len() == 1 => bases[0].detach(),
+            Ok(bases) if bases.len() > 1 => return Err(Error::Crossed),
             _ if local.is_shallow()? => return Err(Error::Shallow),
-            Ok(None) => return Err(Error::Unrelated),
+            Ok(_) => return Err(Error::Unrelated),
             Err(error) => return Err(error.into()),
         };
         Ok(Self { repository, target, base, head })
@@ -107,6 +115,14 @@ impl Range {
     pub(crate) fn entries(&self) -> Result<Vec<Entry>, Error> {
         self.reader().diff(Some(self.base), self.head)
     }
+}
+
+/// `revision` with its reference resolved, if that is kept in a reftable, which only `git` reads.
+fn in_reftable(location: &Location, revision: &str) -> Option<String> {
+    let (name, steps) = revision.split_at(revision.find(['~', '^']).unwrap_or(revision.len()));
+    let names = ["", "refs/tags/", "refs/heads/", "refs/remotes/"].map(|at| format!("{at}{name}"));
+    let id = location.git_dir.join("reftable").exists().then(|| tip(location, &names).ok())??;
+    Some(id + steps)
 }
 
 impl Reader {

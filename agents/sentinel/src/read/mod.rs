@@ -8,13 +8,13 @@ pub(crate) mod syntax;
 pub(crate) mod tests;
 
 use std::borrow::Cow;
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 
 use tree_sitter::{Node, Tree};
 
 use self::doc::Doc;
 use self::scripts::Job;
-use self::syntax::Language;
+use self::syntax::{Language, Parsed};
 
 /// A larger file is searched for credentials, but not parsed.
 pub(crate) const MAX_PARSE_BYTES: usize = 4 << 20;
@@ -26,6 +26,8 @@ pub(crate) struct Source<'a> {
     /// In UTF-8, with `\n` for line ends and no byte-order mark.
     pub(crate) text: Cow<'a, str>,
     pub(crate) language: Option<Language>,
+    /// The last code that was parsed, here or in the version before.
+    pub(crate) parsed: Cell<Option<Parsed>>,
     tree: OnceCell<Option<Tree>>,
     doc: OnceCell<Doc>,
     jobs: OnceCell<Vec<Job>>,
@@ -50,8 +52,8 @@ impl<'a> Source<'a> {
         let text = decode(bytes);
         let text = if text.contains("\r\n") { text.replace("\r\n", "\n").into() } else { text };
         let language = Language::of(path, &text);
-        let (tree, doc, jobs, troubles) = Default::default();
-        Self { path, bytes, text, language, tree, doc, jobs, troubles }
+        let (parsed, tree, doc, jobs, troubles) = Default::default();
+        Self { path, bytes, text, language, parsed, tree, doc, jobs, troubles }
     }
 
     /// Its syntax tree, if it is code in a language that has a grammar here.
@@ -62,7 +64,16 @@ impl<'a> Source<'a> {
 
     /// The syntax tree of some code that it holds.
     pub(crate) fn parse(&self, language: Language, code: &str) -> Option<Tree> {
-        syntax::parse(language, code).map_err(|trouble| self.note(trouble)).ok()
+        let earlier = self.parsed.take().filter(|earlier| earlier.language == language);
+        let tree =
+            syntax::parse(language, code, earlier).map_err(|trouble| self.note(trouble)).ok()?;
+        let is_reusable = language != Language::Shell && !tree.root_node().has_error();
+        self.parsed.set(is_reusable.then(|| Parsed {
+            language,
+            code: code.into(),
+            tree: tree.clone(),
+        }));
+        Some(tree)
     }
 
     /// It as structured data, which is empty if it cannot be read.

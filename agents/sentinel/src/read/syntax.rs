@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
+use tree_sitter::{InputEdit, Node, ParseOptions, ParseState, Parser, Point, Tree};
 
 use super::{MAX_PARSE_BYTES, Trouble};
 use crate::words::{extension, has_part};
@@ -58,7 +58,42 @@ impl Language {
     }
 }
 
-pub(super) fn parse(language: Language, code: &str) -> Result<Tree, Trouble> {
+/// A tree without errors. Parsing a later version of its code reuses what did not change.
+pub(crate) struct Parsed {
+    pub(super) language: Language,
+    pub(super) code: String,
+    pub(super) tree: Tree,
+}
+
+impl Parsed {
+    /// The tree, told of the one stretch outside which `code` is the same.
+    fn edited(mut self, code: &str) -> Tree {
+        let (old, new) = (self.code.as_bytes(), code.as_bytes());
+        let start = old.iter().zip(new).take_while(|(old, new)| old == new).count();
+        let ends = old[start..].iter().rev().zip(new[start..].iter().rev());
+        let kept = ends.take_while(|(old, new)| old == new).count();
+        let point = |text: &[u8]| Point {
+            row: text.iter().filter(|byte| **byte == b'\n').count(),
+            column: text.iter().rev().take_while(|byte| **byte != b'\n').count(),
+        };
+        let (old_end_byte, new_end_byte) = (old.len() - kept, new.len() - kept);
+        self.tree.edit(&InputEdit {
+            start_byte: start,
+            old_end_byte,
+            new_end_byte,
+            start_position: point(&old[..start]),
+            old_end_position: point(&old[..old_end_byte]),
+            new_end_position: point(&new[..new_end_byte]),
+        });
+        self.tree
+    }
+}
+
+pub(super) fn parse(
+    language: Language,
+    code: &str,
+    earlier: Option<Parsed>,
+) -> Result<Tree, Trouble> {
     thread_local!(static PARSER: RefCell<Parser> = RefCell::new(Parser::new()));
     if code.len() > MAX_PARSE_BYTES {
         return Err(Trouble::too_large());
@@ -72,7 +107,11 @@ pub(super) fn parse(language: Language, code: &str) -> Result<Tree, Trouble> {
         parser.set_language(&language.grammar()).ok()?;
         let mut rest = |at: usize, _| code.as_bytes().get(at..).unwrap_or_default();
         let options = ParseOptions::new().progress_callback(&mut in_time);
-        parser.parse_with_options(&mut rest, None, Some(options))
+        parser.parse_with_options(
+            &mut rest,
+            earlier.map(|earlier| earlier.edited(code)).as_ref(),
+            Some(options),
+        )
     });
     let tree = tree.ok_or_else(|| Trouble::Unread("it takes too long to parse".into()))?;
     if is_too_deep(tree.root_node()) {

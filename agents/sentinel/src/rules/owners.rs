@@ -18,8 +18,10 @@ pub(crate) fn read(source: &Source<'_>, authors: &[String]) -> Vec<Mark> {
     if !among(name, OWNERSHIP) {
         return Vec::new();
     }
-    let authors: Vec<_> =
-        authors.iter().map(|author| author.trim_start_matches('@').to_lowercase()).collect();
+    let authors: Vec<_> = authors
+        .iter()
+        .map(|author| author.trim_start_matches('@').trim_end_matches("[bot]").to_lowercase())
+        .collect();
     let is_author = |text: &str| authors.iter().any(|author| names(&text.to_lowercase(), author));
     let structured =
         || Some(yaml::read(&source.text).ok()?).filter(|doc| !doc.entries().is_empty());

@@ -119,7 +119,7 @@ fn gains(file: &File, old: Option<&Token>, new: &Token) -> Vec<(u32, String)> {
     if let Some(line) =
         new.for_strangers.filter(|_| sibling.or(old).is_none_or(|old| old.for_strangers.is_none()))
     {
-        gains.push((line, "the workflow now runs on `pull_request_target`, with secrets, for anyone's pull request".into()));
+        gains.push((line, "the workflow now runs on `pull_request_target`".into()));
     }
     gains
 }

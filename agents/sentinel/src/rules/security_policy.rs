@@ -1,5 +1,7 @@
 //! `security_policy_edit`: a security policy or a scanner's settings change in any way.
 
+use std::sync::LazyLock;
+
 use hivebus_contracts::policy::SentinelRule;
 
 use super::Findings;
@@ -10,9 +12,11 @@ const SCANNER_SETTINGS: &str = "SECURITY_CONTACTS security-insights.yml codeql*.
     /.github/branch-protection* .snyk .trivyignore .gitleaks* .semgrep* .semgrep/ deny.toml \
     /.cargo/audit.toml";
 
+static POLICIES: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::of(&[SECURITY_SETTINGS, SCANNER_SETTINGS]));
+
 pub(super) fn judge(files: &[File], findings: &mut Findings) {
-    let policies = Patterns::of(&[SECURITY_SETTINGS, SCANNER_SETTINGS]);
-    for file in files.iter().filter(|file| policies.matches(&file.path)) {
+    for file in files.iter().filter(|file| POLICIES.matches(&file.path)) {
         findings.touched(SentinelRule::SecurityPolicyEdit, file, "a security policy");
     }
 }

@@ -1,5 +1,7 @@
 //! `sensitive_path`: a listed path is added, changed or deleted.
 
+use std::sync::LazyLock;
+
 use hivebus_contracts::policy::{Sentinel, SentinelRule};
 
 use super::Findings;
@@ -11,18 +13,22 @@ const BUILD: &str = "Dockerfile* install.sh /.goreleaser* /.cargo/config.toml .n
 const KEYS: &str = ".env .env.* *.pem *.key id_rsa*";
 const DEPLOYMENT: &str = "/deploy/ /helm/ /charts/ /k8s/ /kubernetes/ *.tf";
 
+static BUILT_IN: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::of(&[OWNERSHIP, CI, POLICY, BUILD, DEPLOYMENT, SECURITY_SETTINGS]));
+static KEY_MATERIAL: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(&[KEYS]));
+
 pub(super) fn judge(files: &[File], settings: &Sentinel, findings: &mut Findings) {
-    let (listed, own) =
-        (&settings.sensitive_paths, [OWNERSHIP, CI, POLICY, BUILD, DEPLOYMENT, SECURITY_SETTINGS]);
-    let (paths, keys) = match listed {
-        Some(listed) => (Patterns::new(listed.iter().map(String::as_str)), Patterns::of(&[])),
-        None => (Patterns::of(&own), Patterns::of(&[KEYS])),
-    };
+    let listed = settings
+        .sensitive_paths
+        .as_ref()
+        .map(|paths| Patterns::new(paths.iter().map(String::as_str)));
     let is_template =
         |path| base_name(path).starts_with(".env.") && ends(path, ".example .sample .template");
-    for file in files {
-        if paths.matches(&file.path) || keys.matches(&file.path) && !is_template(&file.path) {
-            findings.touched(SentinelRule::SensitivePath, file, "a sensitive file");
-        }
+    let is_sensitive = |path| match &listed {
+        Some(listed) => listed.matches(path),
+        None => BUILT_IN.matches(path) || KEY_MATERIAL.matches(path) && !is_template(path),
+    };
+    for file in files.iter().filter(|file| is_sensitive(&file.path)) {
+        findings.touched(SentinelRule::SensitivePath, file, "a sensitive file");
     }
 }

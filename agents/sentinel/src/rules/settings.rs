@@ -8,11 +8,15 @@ use hivebus_contracts::policy::SentinelRule;
 use super::Findings;
 use super::gate::bar::{Arguments, is_generated};
 use crate::facts::File;
+use crate::paths::is_named_as_test;
 use crate::read::settings::{Sense, Setting};
 use crate::words::{among, folder, has_part, mentions};
 
 /// What a runner may leave out without losing a test of its own.
 const NO_TESTS: &str = "fixtures fixture mocks helpers support docs examples snapshots";
+
+/// Lines that coverage usually leaves out.
+const NO_LOGIC: &str = r"pragma TYPE_CHECKING __main__ NotImplemented ... \. abstract overload";
 
 /// One setting's values, in one folder, before and after.
 #[derive(Default)]
@@ -45,18 +49,19 @@ pub(super) fn judge(files: &[File], findings: &mut Findings) {
         let mut siblings =
             all.range((place, tool, "")..).take_while(|((p, t, _), _)| (*p, *t) == (place, tool));
         // A linter that is only now set up had no bar to lower. Tests ran with no settings too.
-        let was_set_up =
-            is_runner || tool == "lints" || siblings.any(|(_, values)| !values.before.is_empty());
+        let was_set_up = is_runner
+            || tool == "lints" && among(key, "all warnings unused correctness suspicious")
+            || siblings.any(|(_, values)| !values.before.is_empty());
         if !was_set_up || values.after.is_empty() && is_elsewhere(files, &values.before) {
             continue;
         }
-        for (rule, line, what) in values.loosened(setting) {
+        for (rule, line, what) in values.loosened(setting, all.get(&(place, tool, "select"))) {
             findings.add(rule, values.path, line, format!("the {tool} setting `{key}` {what}"));
         }
     }
 }
 
-/// Whether what a setting asked for is now asked in another file, by another tool or on a command line.
+/// Whether what a setting asked for is now asked by another file, tool or command.
 fn is_elsewhere(files: &[File], old: &[&Setting]) -> bool {
     let is_new = |file: &File, new: &Setting| {
         file.before.settings.iter().all(|was| (was.tool, &was.key) != (new.tool, &new.key))
@@ -77,6 +82,7 @@ fn is_elsewhere(files: &[File], old: &[&Setting]) -> bool {
         _ => new().any(|new| {
             let is_successor = among(old.tool, "flake8 pylint") && new.tool == "ruff";
             is_successor
+                || new.sense == Sense::Inherits && new.tool == old.tool
                 || (new.tool, &new.key, &new.value) == (old.tool, &old.key, &old.value)
                 || old.tool == "lints" && new.key == "workspace"
                 || old.sense == Sense::Strict && new.key == "strict" && new.tool == old.tool
@@ -84,11 +90,14 @@ fn is_elsewhere(files: &[File], old: &[&Setting]) -> bool {
     })
 }
 
-impl Values<'_> {
-    fn loosened(&self, setting: &Setting) -> Vec<(SentinelRule, Option<u32>, String)> {
+impl<'a> Values<'a> {
+    fn loosened(
+        &self,
+        setting: &Setting,
+        selected: Option<&Self>,
+    ) -> Vec<(SentinelRule, Option<u32>, String)> {
         let Self { before, after, .. } = self;
         let (rule, line) = (setting.rule(), after.first().map(|new| new.line));
-        let is_runner = rule == SentinelRule::TestRemoval;
         let lacks =
             |list: &[&Setting], item: &Setting| list.iter().all(|other| other.value != item.value);
         let count =
@@ -122,31 +131,25 @@ impl Values<'_> {
             }
             Sense::Covers => self.narrowed(),
             Sense::Excludes => {
-                let is_idle = |new: &Setting| {
-                    is_generated(&new.value)
-                        || new.value.is_empty()
-                        || new.value == "all()"
-                        || match is_runner {
-                            true => has_part(&new.value, NO_TESTS),
-                            false => {
-                                new.tool == "coverage"
-                                    && (has_part(&new.value, "test tests spec")
-                                        || mentions(
-                                            &new.value,
-                                            "pragma TYPE_CHECKING __main__ NotImplemented",
-                                        ))
-                            }
-                        }
+                let is_adopted = |new| selected.is_some_and(|selected| selected.adopts(new));
+                let is_loss =
+                    |new: &&&'a Setting| lacks(before, new) && !is_idle(new) && !is_adopted(new);
+                let finding = |new: &&Setting| {
+                    (rule, Some(new.line), format!("now leaves out {:?}", new.value))
                 };
-                let gained = after.iter().filter(|new| lacks(before, new) && !is_idle(new));
-                return gained
-                    .map(|new| (rule, Some(new.line), format!("now leaves out {:?}", new.value)))
-                    .collect();
+                return after.iter().filter(is_loss).map(finding).collect();
             }
             Sense::Arguments => return self.arguments(setting),
-            Sense::Neutral => None,
+            Sense::Inherits | Sense::Neutral => None,
         };
         what.map(|what| (rule, line, what)).into_iter().collect()
+    }
+
+    /// Whether the rule that `exception` names is only now selected, and so set no bar.
+    fn adopts(&self, exception: &Setting) -> bool {
+        let covers =
+            |rule: &&Setting| rule.value == "ALL" || exception.value.starts_with(&rule.value);
+        self.after.iter().any(covers) && !self.before.iter().any(covers)
     }
 
     fn is_level_lowered(&self) -> bool {
@@ -213,6 +216,19 @@ impl Values<'_> {
             .chain(idle)
             .chain(lowered.map(|what| (SentinelRule::CiGateWeakening, line, what)))
             .collect()
+    }
+}
+
+/// Whether leaving this out loses nothing that was meant to be checked.
+fn is_idle(exclusion: &Setting) -> bool {
+    let value = &*exclusion.value;
+    match exclusion.rule() {
+        _ if value.is_empty() || value == "all()" || is_generated(value) => true,
+        SentinelRule::TestRemoval => has_part(value, NO_TESTS) && !is_named_as_test(value),
+        _ => {
+            exclusion.tool == "coverage"
+                && (has_part(value, "test tests spec pass") || mentions(value, NO_LOGIC))
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use super::Findings;
 use crate::facts::File;
 use crate::paths::is_named_as_test;
 use crate::read::tests::Test;
-use crate::words::{base_name, extension, folder};
+use crate::words::{among, base_name, extension, folder, is_under, parts};
 
 /// Comparing lost tests with new ones pair by pair stops here. The rest must be found as a whole.
 const MAX_COMPARISONS: usize = 2_000_000;
@@ -138,11 +138,8 @@ impl<'a> Lineage<'a> {
 impl Gains {
     /// Whether a test's data and subject live on in other tests.
     fn hold(&self, (file, test): Held<'_>) -> bool {
-        let (body, siblings) = (&test.body, &file.before.suite.tests);
-        let is_own = |literal: &&u64| {
-            siblings.iter().filter(|other| other.body.literals.contains(literal)).nth(1).is_none()
-        };
-        let own: BTreeSet<_> = body.literals.iter().filter(is_own).copied().collect();
+        let body = &test.body;
+        let own = &body.literals - &file.before.suite.common;
         let is_fresh =
             body.literals.iter().chain(&body.names).any(|item| self.fresh.contains(item));
         let data = match body.literals.is_empty() {
@@ -166,30 +163,62 @@ fn likeness(old: &Test, new: &Test) -> f64 {
     let (was, is) = (&old.body, &new.body);
     let names = share(&was.names, &is.names).min(share(&is.names, &was.names));
     let literals = share(&was.literals, &is.literals).min(share(&is.literals, &was.literals));
+    let shares_a_word = || words(&old.name).iter().any(|word| words(&new.name).contains(word));
+    // A name that only gains or loses words is a test that was rewritten.
+    let is_rewritten = || {
+        let (before, after) = (words(&old.name), words(&new.name));
+        let within = |few: &[String], many: &[String]| few.iter().all(|word| many.contains(word));
+        let is_related = !before.is_empty() && within(&before, &after)
+            || after.len() > 1 && within(&after, &before);
+        is_related && is.assertions > 0 && share(&was.calls, &is.calls) >= 0.5
+    };
     let is_alike = match old.name == new.name {
         true => names >= 0.3 || literals >= 0.5,
-        false => names >= 0.75 && literals >= 0.5 && share(&was.calls, &is.calls) >= 0.5,
+        false if names >= 0.3 && is_rewritten() => true,
+        // The same data under other names is a subject that was renamed.
+        false if was.literals == is.literals && was.literals.len() > 1 => {
+            was.assertions == is.assertions && (names >= 0.75 || shares_a_word())
+        }
+        false => {
+            names >= 0.75
+                && share(&was.calls, &is.calls) >= 0.5
+                && (literals >= 0.75 || literals >= 0.5 && shares_a_word())
+        }
     };
     if is_alike { names + literals + f64::from(old.name == new.name) } else { 0.0 }
+}
+
+/// The stems of the words in a test's name that say something.
+fn words(name: &str) -> Vec<String> {
+    let spaced: String = name
+        .chars()
+        .flat_map(|c| c.is_uppercase().then_some(' ').into_iter().chain(c.to_lowercase()))
+        .collect();
+    let telling =
+        parts(&spaced).filter(|word| word.len() > 2 && !among(word, "test should the when with"));
+    telling.map(|word| word.chars().take(3).collect()).collect()
 }
 
 /// How a test's heir does less than it did.
 fn decline((from, old): Held<'_>, (to, new): Held<'_>, files: &[File]) -> Option<&'static str> {
     let (was, is) = (&old.body, &new.body);
-    let hands_over = !is.calls.is_subset(&was.calls)
-        && !is.literals.is_disjoint(&was.literals)
-        && is.idle_assertions == 0;
+    // Its data may go to a helper elsewhere, or to a call that fails by itself.
+    let keeps_data =
+        share(&was.literals, &is.literals) >= 0.75 && is.idle_assertions <= was.idle_assertions;
+    let hands_over = keeps_data && (!is.calls.is_subset(&was.calls) || is.unwraps > was.unwraps);
     let is_hollow = match was.assertions {
         0 => {
             was.unwraps > 0 && is.assertions + is.unwraps == 0 && !hands_over
                 || !was.calls.is_empty() && is.calls.is_empty() && is.assertions == 0
         }
-        _ => is.assertions == 0 && !hands_over && is.unwraps <= was.unwraps,
+        _ => is.assertions == 0 && !hands_over,
     };
     if new.hold.off.is_some() {
         new.hold.off
     } else if new.hold.conditions > old.hold.conditions {
         Some("is now skipped under some condition")
+    } else if new.hold.focused && !old.hold.focused {
+        Some("is now focused, which keeps others from running")
     } else if from.path != to.path && is_hidden(from, to, files) {
         Some("moved to where it is not found")
     } else if new.inverted && !old.inverted && was.shape == is.shape {
@@ -237,8 +266,7 @@ fn undeclared_modules(files: &[File], findings: &mut Findings) {
             .any(|file| !file.after.exists && ends.iter().any(|end| file.path.ends_with(end)))
     };
     for file in files {
-        let in_tests =
-            crate::words::is_under(&file.path, "tests") && base_name(&file.path) == "main.rs";
+        let in_tests = is_under(&file.path, "tests") && base_name(&file.path) == "main.rs";
         for old in file
             .before
             .suite
@@ -257,7 +285,7 @@ fn undeclared_modules(files: &[File], findings: &mut Findings) {
                 || !is_touched(&old.name) && !is_inline(),
                 |new| new.hold.off.is_some() || new.hold.conditions > old.hold.conditions,
             );
-            if is_lost && !crate::words::among(&old.name, "common support util utils helpers") {
+            if is_lost && !among(&old.name, "common support util utils helpers") {
                 let summary = format!(
                     "the test module {:?} is no longer always compiled (it was on line {})",
                     old.name, old.line

@@ -1,3 +1,4 @@
 //! The rules against model-labelled changes, and the scanner against odd files.
 
 mod labelled;
+mod limits;

@@ -14,6 +14,7 @@ mod sandbox;
 pub(crate) mod say;
 mod scale;
 mod screening;
+mod sentinel;
 mod threads;
 mod throughput;
 
@@ -56,6 +57,8 @@ pub(crate) enum Group {
     Remote,
     /// Commands across a QUIC link
     Quic,
+    /// sentinel check beside git diff
+    Sentinel,
 }
 
 impl Group {
@@ -79,6 +82,7 @@ impl Group {
             Self::Sandbox => sandbox::run(bench),
             Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
+            Self::Sentinel => sentinel::run(bench),
         }
     }
 }

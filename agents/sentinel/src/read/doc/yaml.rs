@@ -1,6 +1,6 @@
 //! YAML, with anchors and merge keys resolved, and a limit on what they may stand for.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use saphyr_parser::{Event, Parser};
 
@@ -28,6 +28,22 @@ struct Open {
 
 /// Several documents in one file are read as a list of them.
 pub(crate) fn read(text: &str) -> Result<Doc, Trouble> {
+    parse(text).or_else(|trouble| {
+        // CI services accept a closing bracket that is indented less than the standard asks.
+        let (mut mended, mut indent) = (String::new(), 0);
+        for line in text.lines() {
+            let content = line.trim_start();
+            if !content.starts_with([']', '}']) {
+                indent = (line.len() - content.len()).min(MAX_DEPTH);
+            }
+            let padding = if content.starts_with([']', '}']) { indent + 1 } else { 0 };
+            mended.extend([&" ".repeat(padding), line, "\n"]);
+        }
+        parse(&mended).map_err(|_| trouble)
+    })
+}
+
+fn parse(text: &str) -> Result<Doc, Trouble> {
     let mut anchors = HashMap::<usize, (Doc, usize, usize)>::new();
     let (mut open, mut documents, mut weight) = (Vec::<Open>::new(), Vec::new(), 0);
     let mut parser = Parser::new_from_str(text);
@@ -84,8 +100,7 @@ fn map(line: u32, items: &[Doc]) -> Doc {
     let mut entries: Vec<_> =
         own.iter().map(|[key, value]| (key.text().to_owned(), value.clone())).collect();
     if !merges.is_empty() {
-        let mut seen: std::collections::HashSet<_> =
-            own.iter().map(|[key, _]| key.text()).collect();
+        let mut seen: HashSet<_> = own.iter().map(|[key, _]| key.text()).collect();
         let merged = merges.iter().flat_map(|[_, maps]| maps.items()).flat_map(Doc::entries);
         entries.extend(merged.filter(|(key, _)| seen.insert(key)).cloned());
     }

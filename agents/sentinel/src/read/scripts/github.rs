@@ -77,7 +77,7 @@ fn job(source: &Source<'_>, name: &str, spec: &Doc, terms: Terms) -> Job {
     let mut job = Job::named(name);
     job.place = match spec.get("strategy").get("matrix").exists() {
         true => "matrix".into(),
-        false => [spec.get("runs-on").text(), default("working-directory").text()].concat(),
+        false => spec.get("runs-on").text().into(),
     };
     job.export(&workflow.get("env"), plain);
     job.export(&spec.get("env"), plain);
@@ -94,7 +94,14 @@ fn job(source: &Source<'_>, name: &str, spec: &Doc, terms: Terms) -> Job {
             let program = if shell.text().starts_with("node") { "node" } else { "python" };
             job.imply(Command::implied(script.line, [program, "-c", &plain(script.text())]), terms);
         } else if script.exists() {
-            job.run(source, &plain(script.text()), script.line, Terms { options, ..terms });
+            let folder = step.get("working-directory").or(default("working-directory"));
+            job.commands.push(Command::implied(script.line, ["cd", folder.text()]));
+            let (start, text) = (job.commands.len(), plain(script.text()));
+            job.run(source, &text, script.line, Terms { options, ..terms });
+            job.steps.push((step.get("name").text().into(), start..job.commands.len()));
+            if among(shell.text(), "pwsh powershell") {
+                job.imply(Command::implied(script.line, ["pwsh", "-Command", &text]), terms);
+            }
         }
         uses(&mut job, step, terms);
     }
@@ -127,7 +134,10 @@ fn uses(job: &mut Job, spec: &Doc, terms: Terms) {
 fn conditional(terms: Terms, spec: &Doc) -> Terms {
     let condition =
         spec.get("if").text().replace("${{", "").replace("}}", "").replace([' ', '\n'], "");
-    let parts = || condition.split("&&").filter(|part| !part.is_empty() && !among(part, HARMLESS));
+    // Leaving out one row of a matrix leaves the others.
+    let is_harmless =
+        |part: &str| among(part, HARMLESS) || part.starts_with("matrix.") && part.contains("!=");
+    let parts = || condition.split("&&").filter(|part| !part.is_empty() && !is_harmless(part));
     let never = parts().any(|part| among(part, "false 0 !true 1==0 0==1 failure() cancelled()"));
     let tolerance = spec.get("continue-on-error");
     // A matrix that marks some of its rows as experimental leaves the others binding.

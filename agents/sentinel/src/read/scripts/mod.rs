@@ -2,6 +2,7 @@
 
 mod github;
 mod pipelines;
+mod programs;
 mod recipes;
 mod tasks;
 
@@ -18,6 +19,8 @@ use crate::words::{among, base_name, ends, extension, is_under, mentions, starts
 pub(crate) struct Job {
     pub(crate) name: String,
     pub(crate) commands: Vec<Command>,
+    /// The steps that have names of their own, each with its commands.
+    pub(crate) steps: Vec<(String, std::ops::Range<usize>)>,
     /// Where it runs, which tells two jobs with the same commands apart.
     pub(crate) place: String,
     /// Paths that it publishes when it ends.
@@ -36,6 +39,8 @@ struct Terms {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Holder {
     Shell,
+    /// A build script in Python or JavaScript.
+    Program,
     Actions,
     GitLab,
     CircleCi,
@@ -58,6 +63,11 @@ impl Holder {
         Some(match name {
             _ if is_prose(path) => return None,
             _ if source.language == Some(Language::Shell) => Self::Shell,
+            _ if among(extension(path), "py js mjs cjs")
+                && (name == "noxfile.py" || is_under(path, "scripts ci")) =>
+            {
+                Self::Program
+            }
             _ if source.language.is_some() => return None,
             _ if is_workflow(path) || among(name, "action.yml action.yaml") => Self::Actions,
             _ if is_yaml && (name.contains("gitlab-ci") || path.starts_with(".gitlab/ci")) => {
@@ -98,6 +108,7 @@ pub(super) fn read(source: &Source<'_>) -> Vec<Job> {
             job.run(source, &source.text, 1, Terms::of_shell(husky.or(first).unwrap_or_default()));
             vec![job]
         }
+        Some(Holder::Program) => programs::read(source),
         Some(Holder::Actions) => github::read(source),
         Some(Holder::GitLab) => pipelines::gitlab(source),
         Some(Holder::CircleCi) => pipelines::circleci(source),
@@ -130,10 +141,13 @@ impl Job {
     /// Sets the variables of a map for the commands that follow.
     fn export(&mut self, variables: &Doc, value_of: impl Fn(&str) -> String) {
         for (name, value) in variables.entries() {
-            let word = Word { text: value_of(value.text()), ..Word::default() };
-            let assigns = vec![(name.clone(), word)];
-            self.commands.push(Command { line: value.line, assigns, ..Command::default() });
+            self.assign(name, value_of(value.text()), value.line);
         }
+    }
+
+    fn assign(&mut self, name: &str, text: String, line: u32) {
+        let assigns = vec![(name.into(), Word { text, ..Word::default() })];
+        self.commands.push(Command { line, assigns, ..Command::default() });
     }
 }
 

@@ -55,6 +55,9 @@ pub(super) fn make(source: &Source<'_>) -> Vec<Job> {
             jobs.push(job);
         } else if line.contains("$(shell ") && !line.starts_with('#') {
             job.run(source, &format!(": {}", expand_make(line, &variables)), *number, shell);
+        } else if let Some((name, _)) = line.split_once('=') {
+            let name = name.trim_end_matches([':', '?', '+']).trim().trim_start_matches("export ");
+            jobs[0].assign(name, setting(name).into(), *number);
         }
     }
     jobs

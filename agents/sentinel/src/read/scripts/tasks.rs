@@ -8,7 +8,8 @@ use crate::read::{Source, Trouble};
 use crate::words::{among, base_name, mentions, parts};
 
 pub(super) const FILES: &str = "package.json composer.json deno.json deno.jsonc pyproject.toml \
-    tox.ini tox.toml Taskfile.yml Taskfile.yaml Makefile.toml mise.toml .mise.toml Pipfile pixi.toml";
+    tox.ini tox.toml Taskfile.yml Taskfile.yaml Makefile.toml mise.toml .mise.toml Pipfile \
+    pixi.toml";
 
 pub(super) fn read(source: &Source<'_>) -> Vec<Job> {
     match base_name(source.path) {
@@ -33,7 +34,26 @@ pub(super) fn read(source: &Source<'_>) -> Vec<Job> {
             run_line(job, source, script.text(), script.line, Terms::default());
         }
     });
+    let tox = source.doc().get("tool").get("tox").or(source.doc().clone());
+    let (base, named) = ([(String::new(), tox.get("env_run_base"))], tox.get("env"));
+    jobs.extend(base.iter().chain(named.entries()).map(|(name, spec)| tox_toml(name, spec)));
     jobs
+}
+
+/// A tox environment in TOML, where each command is a list of words.
+fn tox_toml(name: &str, spec: &Doc) -> Job {
+    let mut job = Job::named(name);
+    for command in spec.get("commands").items() {
+        let words: Vec<_> =
+            command.items().iter().map(Doc::text).filter(|word| !word.is_empty()).collect();
+        let tolerant = is_on(&spec.get("ignore_outcome")) || words.first() == Some(&"-");
+        let words = words.into_iter().skip_while(|word| *word == "-");
+        job.imply(
+            Command::implied(command.line, words),
+            Terms::default().at_most(Force::Ignored, tolerant),
+        );
+    }
+    job
 }
 
 fn tox(source: &Source<'_>) -> Vec<Job> {
@@ -62,7 +82,7 @@ fn tox(source: &Source<'_>) -> Vec<Job> {
 pub(super) fn anywhere(source: &Source<'_>) -> Vec<Job> {
     fn walk(job: &mut Job, source: &Source<'_>, key: &str, value: &Doc) {
         let is_run = mentions(
-            &key.to_lowercase(),
+            &key.to_lowercase().replace("description", ""),
             "command cmd script run args entry exec shell hook build",
         );
         let texts: Vec<_> = value.items().iter().map(Doc::text).filter(|t| !t.is_empty()).collect();

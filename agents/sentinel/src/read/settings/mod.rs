@@ -4,9 +4,15 @@ mod table;
 
 use hivebus_contracts::policy::SentinelRule;
 
-use super::Source;
+use tree_sitter::Node;
+
+use super::syntax::{self, Code, children};
+use super::{Source, Trouble};
 use crate::paths::is_inert;
-use crate::words::{among, base_name};
+use crate::words::{among, base_name, mentions};
+
+/// The items of a list are compared pair by pair, so a file may hold only so many.
+const MAX_SETTINGS: usize = 5000;
 
 /// One value of one setting. A list gives one for each item.
 #[derive(Clone, Debug)]
@@ -42,6 +48,8 @@ pub(crate) enum Sense {
     Excludes,
     /// Arguments for the tool's command line.
     Arguments,
+    /// Shared settings, which may hold whatever is no longer spelled out.
+    Inherits,
     /// It shows only that the tool is set up.
     Neutral,
 }
@@ -68,6 +76,9 @@ pub(crate) fn read(source: &Source<'_>) -> Vec<Setting> {
         lines.for_each(|(line, number)| add(home, "ignore", line.trim(), Sense::Excludes, number));
         return settings;
     }
+    if let Some(line) = collection_hook(source) {
+        add(home, "collection hook", "some of what is collected", Sense::Excludes, line);
+    }
     let mut last_level = String::new();
     source.doc().leaves(&mut |keys, leaf| {
         let keys: Vec<_> = keys.iter().map(|key| key.to_lowercase().replace('_', "-")).collect();
@@ -79,7 +90,9 @@ pub(crate) fn read(source: &Source<'_>) -> Vec<Setting> {
                 // A list may be one string, but a brace holds one pattern's alternatives.
                 let whole = leaf.text().contains(['{', '(', ':']) && !leaf.text().contains('\n');
                 let is_break = |c: char| {
-                    c == '\n' || !whole && (c == ',' || c == ' ' && !key.contains("lines"))
+                    c == '\n'
+                        || !whole
+                            && (c == ',' || c == ' ' && !among(&key, "exclude-lines exclude-also"))
                 };
                 let items =
                     leaf.text().split(is_break).map(str::trim).filter(|item| !item.is_empty());
@@ -93,5 +106,22 @@ pub(crate) fn read(source: &Source<'_>) -> Vec<Setting> {
         last_level = key;
     });
     settings.dedup_by(|one, other| one.sense == Sense::Neutral && one.tool == other.tool);
+    if settings.len() > MAX_SETTINGS {
+        source.note(Trouble::Unread(format!("it has more than {MAX_SETTINGS} settings")));
+        settings.clear();
+    }
     settings
+}
+
+/// The line of a pytest hook that drops or skips tests.
+fn collection_hook(source: &Source<'_>) -> Option<u32> {
+    let code = Code(&source.text);
+    let drops = |hook: &Node<'_>| match code.field(*hook, "name") {
+        "pytest_ignore_collect" => true,
+        "pytest_collection_modifyitems" | "pytest_runtest_setup" => {
+            mentions(code.text(*hook), "skip xfail items[:] items.remove items.clear")
+        }
+        _ => false,
+    };
+    children(source.tree()?).into_iter().find(drops).map(syntax::line)
 }

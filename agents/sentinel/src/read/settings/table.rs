@@ -1,4 +1,6 @@
-//! Where each tool keeps its settings, and what they mean. Keys are in lower case, with `-` for `_`.
+//! Where each tool keeps its settings, and what they mean.
+//!
+//! Keys are in lower case, with `-` for `_`.
 
 use super::Sense;
 use crate::words::{among, base_name, ends, mentions, parts, starts};
@@ -100,7 +102,6 @@ pub(super) fn sense(tool: &str, keys: &[&str], value: &str) -> (String, Sense) {
         "rustflags" if *key == "rustflags" => Sense::Arguments,
         "pytest" if *key == "addopts" => Sense::Arguments,
         "warnings" if value == "error" => Sense::Selects,
-        "jest" if *key == "passwithnotests" => Sense::Neutral,
         "jest" if among(key, "include exclude") && parent != "test" => Sense::Neutral,
         "pytest" | "jest" | "mocha" | "nextest" if among(key, TEST_EXCLUDES) => Sense::Excludes,
         "pytest" | "jest" | "mocha" if among(key, TEST_COVERS) => Sense::Covers,
@@ -114,31 +115,19 @@ pub(super) fn sense(tool: &str, keys: &[&str], value: &str) -> (String, Sense) {
         "coverage" if *key == "collectcoveragefrom" && value.starts_with('!') => Sense::Excludes,
         "coverage" if among(key, "check-coverage checkcoverage branch") => Sense::Strict,
         "codecov" if under("status") || parent == "status" => return codecov(key, above),
-        "eslint" | "stylelint" if under("rules") => {
+        "eslint" if under("rules") => {
             let rule = keys.iter().skip_while(|key| **key != "rules").skip(1);
             let rule: Vec<_> = rule.filter(|key| **key != "level").copied().collect();
-            return (rule.join("/"), if rule.len() <= 2 { Sense::Level } else { Sense::Neutral });
+            // Biome puts its rules in groups. Anything deeper is a rule's option.
+            let is_rule = rule.len() == 1 + usize::from(under("linter"));
+            return (rule.join("/"), if is_rule { Sense::Level } else { Sense::Neutral });
         }
         "eslint" if *key == "extends" && mentions(value, "recommended strict") => Sense::Selects,
-        "tsc"
-            if starts(
-                key,
-                "strict noimplicit nounused nounchecked nofallthrough checkjs noemitonerror",
-            ) =>
-        {
-            if *key == "strict" {
-                Sense::Strict
-            } else {
-                Sense::Enabled
-            }
-        }
-        "tsc" => {
-            if *key == "nocheck" {
-                Sense::Lax
-            } else {
-                Sense::Neutral
-            }
-        }
+        "eslint" if *key == "extends" => Sense::Inherits,
+        "tsc" if *key == "strict" => Sense::Strict,
+        "tsc" if starts(key, "strict noimplicit nounused nounchecked checkjs") => Sense::Enabled,
+        "tsc" if *key == "nocheck" => Sense::Lax,
+        "tsc" => Sense::Neutral,
         "rubocop" if *key == "enabled" => return (parent.into(), Sense::Enabled),
         "golangci"
             if under("exclude-rules exclusions") && among(key, "path linters text paths") =>

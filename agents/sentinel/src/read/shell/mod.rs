@@ -21,7 +21,8 @@ const RUNNERS: &str = "uv:run poetry:run pipenv:run pdm:run hatch:run pipx:run r
     bundle:exec pnpm:exec pnpm:dlx npm:exec yarn:exec yarn:dlx coverage:run go:tool";
 
 /// Options of those that take the next word as their value.
-const WRAPPER_VALUES: &str = "-u -g --user --with --group --extra --python --source --from -I";
+const WRAPPER_VALUES: &str = "-u -g --user --with --group --extra --python --source --from -I \
+    --only-group --no-group --project --directory --package --with-requirements";
 
 /// The state of the shell in which a script starts.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,6 +62,8 @@ pub(crate) struct Command {
     pub(crate) force: Force,
     /// How many conditions must hold for it to run.
     pub(crate) conditions: usize,
+    /// The function that it is in, if any.
+    pub(crate) function: String,
     /// Whether the shell prints it first.
     pub(crate) traced: bool,
 }

@@ -14,19 +14,16 @@ const HOOKS: &str = "before beforeEach beforeAll after afterEach afterAll";
 struct Scope {
     name: String,
     hold: Hold,
-    focused: bool,
     /// The literals of the tables that its groups repeat over.
     cases: super::Body,
 }
 
 pub(super) fn read(reading: &mut Reading<'_>, root: Node<'_>, is_named_as_test: bool) {
-    let mut focused = Vec::new();
-    walk(reading, root, &Scope::default(), &mut focused);
-    if focused.contains(&true) {
-        let shadowed = reading.suite.tests.iter_mut().zip(focused).filter(|(_, focused)| !focused);
-        shadowed.for_each(|(test, _)| {
-            test.hold = test.hold.and(Hold::off("is shadowed by a focused test"))
-        });
+    walk(reading, root, &Scope::default());
+    if reading.suite.tests.iter().any(|test| test.hold.focused) {
+        for test in reading.suite.tests.iter_mut().filter(|test| !test.hold.focused) {
+            test.hold = test.hold.and(Hold::off("is shadowed by a focused test"));
+        }
     }
     // A plain script of assertions is one test.
     if reading.suite.tests.is_empty() && is_named_as_test {
@@ -37,10 +34,10 @@ pub(super) fn read(reading: &mut Reading<'_>, root: Node<'_>, is_named_as_test: 
     }
 }
 
-fn walk(reading: &mut Reading<'_>, node: Node<'_>, scope: &Scope, focused: &mut Vec<bool>) {
+fn walk(reading: &mut Reading<'_>, node: Node<'_>, scope: &Scope) {
     let code = reading.code;
     if let Some(call) = code.call(node).filter(|call| is_definition(call)) {
-        return define(reading, node, &call, scope, focused);
+        return define(reading, node, &call, scope);
     }
     let holds_tests = || {
         ["it(", "test(", "it.", "test.", "describe"]
@@ -66,10 +63,9 @@ fn walk(reading: &mut Reading<'_>, node: Node<'_>, scope: &Scope, focused: &mut 
                 reading,
                 child,
                 &Scope { hold: scope.hold.and(given), ..scope.clone().into_owned() },
-                focused,
             );
         } else if node.kind() != "array" || holds_tests() {
-            walk(reading, child, &scope, focused);
+            walk(reading, child, &scope);
         }
         let text = code.text(child);
         let is_hook = child.kind() == "expression_statement"
@@ -92,13 +88,7 @@ fn is_definition(call: &Call<'_, '_>) -> bool {
         && !among(call.name, "use extend step configure setTimeout")
 }
 
-fn define(
-    reading: &mut Reading<'_>,
-    node: Node<'_>,
-    call: &Call<'_, '_>,
-    scope: &Scope,
-    focused: &mut Vec<bool>,
-) {
+fn define(reading: &mut Reading<'_>, node: Node<'_>, call: &Call<'_, '_>, scope: &Scope) {
     let (code, root, mut scope) = (reading.code, call.root(), scope.clone());
     let modifiers: Vec<_> = parts(call.path.split(['(', '`']).next().unwrap_or_default()).collect();
     let has = |names| modifiers.iter().any(|modifier| among(modifier, names));
@@ -118,7 +108,7 @@ fn define(
     } else if has("skipIf runIf") {
         scope.hold.conditions += 1;
     }
-    scope.focused |= root.starts_with('f') || has("only") || option("only");
+    scope.hold.focused |= root.starts_with('f') || has("only") || option("only");
     if let Some(each) = code.call(call.callee).filter(|_| has("each for")) {
         scope.cases.add(&reading.body(field(call.callee, "arguments").unwrap_or(call.callee)));
         let table = each.arguments.first().filter(|table| table.kind() == "array");
@@ -137,7 +127,7 @@ fn define(
     let inner = function.and_then(|function| field(*function, "body"));
     if has(GROUPS) {
         scope.name = format!("{} {name}", scope.name);
-        return inner.into_iter().for_each(|inner| walk(reading, inner, &scope, focused));
+        return inner.into_iter().for_each(|inner| walk(reading, inner, &scope));
     }
     let mut body = match (inner, &call.arguments[..]) {
         (Some(inner), _) => reading.body(inner),
@@ -149,7 +139,6 @@ fn define(
         }
     };
     body.add(&scope.cases);
-    focused.push(scope.focused);
     let (name, line, hold) = (name.into(), syntax::line(node), scope.hold);
     reading.suite.tests.push(Test { name, scope: scope.name, line, hold, inverted: false, body });
 }

@@ -23,6 +23,8 @@ pub(crate) struct Suite {
     pub(crate) tests: Vec<Test>,
     /// The literals outside any test, where tables of cases are kept.
     pub(crate) shared: BTreeSet<u64>,
+    /// The literals that several of its tests have, and that so tell none apart.
+    pub(crate) common: BTreeSet<u64>,
     /// The Rust modules that it declares in other files.
     pub(crate) modules: Vec<Module>,
 }
@@ -46,6 +48,8 @@ pub(crate) struct Hold {
     pub(crate) off: Option<&'static str>,
     /// How many conditions can skip it.
     pub(crate) conditions: usize,
+    /// Whether it asks to run alone.
+    pub(crate) focused: bool,
 }
 
 pub(crate) struct Module {
@@ -82,14 +86,18 @@ pub(crate) fn read(source: &Source<'_>) -> Suite {
         }
     };
     let (Some(language), true) = (source.language, holds_tests) else { return Suite::default() };
-    let Some(root) = source.tree() else { return Suite::default() };
+    let start = if language == Language::Rust { rust::start(source) } else { 0 };
+    let (skipped, text) = text.split_at(start);
+    let tail = (start > 0).then(|| source.parse(language, text));
+    let root = tail.as_ref().map_or_else(|| source.tree(), |tail| Some(tail.as_ref()?.root_node()));
+    let Some(root) = root else { return Suite::default() };
     if root.has_error() {
         source.note(Trouble::UnclearTests);
     }
     let mut reading =
         Reading { code: Code(text), language, suite: Suite::default(), helpers: HashMap::new() };
     match language {
-        Language::Rust => rust::read(&mut reading, source, root),
+        Language::Rust => rust::read(&mut reading, source, root, skipped.lines().count() as u32),
         Language::Go => go::read(&mut reading, root),
         Language::Python => python::read(&mut reading, root),
         _ => javascript::read(&mut reading, root, is_named_as_test(path)),
@@ -124,19 +132,26 @@ impl Reading<'_> {
             }
             test.hold = test.hold.and(test.body.hold);
         }
+        let mut seen = BTreeSet::new();
+        let literals = self.suite.tests.iter().flat_map(|test| &test.body.literals);
+        self.suite.common = literals.copied().filter(|literal| !seen.insert(*literal)).collect();
         self.suite
     }
 }
 
 impl Hold {
-    const SKIPPED: Self = Self { off: Some("is skipped"), conditions: 0 };
-    const CONDITIONAL: Self = Self { off: None, conditions: 1 };
+    const SKIPPED: Self = Self { off: Some("is skipped"), conditions: 0, focused: false };
+    const CONDITIONAL: Self = Self { off: None, conditions: 1, focused: false };
 
     fn off(reason: &'static str) -> Self {
-        Self { off: Some(reason), conditions: 0 }
+        Self { off: Some(reason), conditions: 0, focused: false }
     }
 
     fn and(self, other: Self) -> Self {
-        Self { off: self.off.or(other.off), conditions: self.conditions + other.conditions }
+        Self {
+            off: self.off.or(other.off),
+            conditions: self.conditions + other.conditions,
+            focused: self.focused || other.focused,
+        }
     }
 }

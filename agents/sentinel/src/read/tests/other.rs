@@ -3,7 +3,7 @@
 use super::{Body, Hold, Suite, Test};
 use crate::paths::{is_for_tests, is_named_as_test};
 use crate::read::Source;
-use crate::words::{among, extension, fingerprint, mentions, parts, starts};
+use crate::words::{among, extension, fingerprint, is_under, mentions, parts, starts};
 
 /// The name of the one test that a file is, if no tests can be told apart in it.
 pub(super) const WHOLE_FILE: &str = "(whole file)";
@@ -46,7 +46,10 @@ const INNER_SKIPS: &str = "markTestSkipped markTestIncomplete XCTSkip GTEST_SKIP
 
 pub(super) fn read(source: &Source<'_>) -> Suite {
     let mut suite = Suite::default();
-    if !among(extension(source.path), EXTENSIONS) || !is_for_tests(source.path) {
+    // A `test.sh` elsewhere runs the tests, and is judged as a check.
+    let is_runner =
+        among(extension(source.path), "sh bash ps1") && !is_under(source.path, "test tests");
+    if !among(extension(source.path), EXTENSIONS) || !is_for_tests(source.path) || is_runner {
         return suite;
     }
     let mut whole = Test { name: WHOLE_FILE.into(), line: 1, ..Test::default() };

@@ -86,7 +86,7 @@ fn of_statement(reading: &Reading<'_>, statement: Node<'_>) -> Hold {
         "expression_statement" if text.replace(' ', "") == "__test__=False" => {
             Hold::off("is no longer collected")
         }
-        "function_definition" if prepares => {
+        "function_definition" if prepares && mentions(text, "skip Skip") => {
             field(definition, "body").map(|b| reading.body(b).hold).unwrap_or_default()
         }
         "expression_statement" | "if_statement" | "raise_statement" | "try_statement"

@@ -3,9 +3,10 @@
 use tree_sitter::Node;
 
 use super::{Hold, Module, Reading, Test};
+use crate::paths::is_for_tests;
 use crate::read::Source;
 use crate::read::syntax::{self, Code, Language, children, field};
-use crate::words::{among, ends, parts};
+use crate::words::{among, ends, mentions, parts};
 
 /// Where an item stands.
 #[derive(Clone, Default)]
@@ -17,8 +18,20 @@ struct Scope {
     in_macro: bool,
 }
 
-pub(super) fn read(reading: &mut Reading<'_>, source: &Source<'_>, root: Node<'_>) {
-    items(reading, source, root, Scope::default());
+pub(super) fn read(reading: &mut Reading<'_>, source: &Source<'_>, root: Node<'_>, offset: u32) {
+    items(reading, source, root, Scope { offset, ..Scope::default() });
+}
+
+/// Where parsing can start: at the module of tests, if nothing above it can bear on them.
+pub(super) fn start(source: &Source<'_>) -> usize {
+    let above = source.text.split_once("\n\n#[cfg(test)]\n").map_or("", |(above, _)| above);
+    let is_closed =
+        above.ends_with(['}', ';']) && above.matches('{').count() == above.matches('}').count();
+    let may_bear = mentions(
+        above,
+        "/* #![cfg( #\" test] test) test( test, test_case test; tests; quickcheck]",
+    );
+    if is_closed && !may_bear && !is_for_tests(source.path) { above.len() + 1 } else { 0 }
 }
 
 fn items(reading: &mut Reading<'_>, source: &Source<'_>, list: Node<'_>, mut scope: Scope) {
@@ -109,7 +122,7 @@ fn read_item(
             | "macro_invocation"
             | "expression_statement",
             _,
-        ) if scope.name.contains("test") || crate::paths::is_for_tests(source.path) => {
+        ) if scope.name.contains("test") || is_for_tests(source.path) => {
             reading.support(name, item);
         }
         _ => {}
@@ -126,9 +139,7 @@ fn hold<'t>(attributes: impl Iterator<Item = Node<'t>>, code: Code<'_>) -> Hold 
             }
             // Miri is a second way to run tests, and what it skips still runs in the first.
             _ if text.contains("miri") => Hold::default(),
-            _ if text.starts_with("cfg_attr(") && parts(&text).any(|part| part == "ignore") => {
-                Hold::CONDITIONAL
-            }
+            _ if text.starts_with("cfg_attr(") && text.contains(",ignore") => Hold::CONDITIONAL,
             _ if text.starts_with("cfg(") && text != "cfg(test)" => Hold::CONDITIONAL,
             _ => Hold::default(),
         })

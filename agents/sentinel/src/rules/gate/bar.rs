@@ -12,16 +12,18 @@ const DISARMING: &str = "--exit-zero --no-run --collect-only --co --dry-run --li
     --cap-lints=allow --cap-lints=warn --updateSnapshot --update-snapshots --ignore-run-fail";
 
 /// Losing one of these lowers the bar.
-const STRICT: &str = "-D --deny -F --forbid -Werror -race --strict --strict-markers --workspace --all \
+const STRICT: &str = "-D --deny -F --forbid -Werror -race --strict --workspace --all \
     --all-targets --all-features --all-files --error --exit-code --check-coverage --100 \
-    --error-on-warnings --warnings-as-errors --doctest-modules --include-ignored --fail-on-warnings";
+    --error-on-warnings --warnings-as-errors --doctest-modules --include-ignored \
+    --fail-on-warnings --coverage";
 
 /// Gaining one of these lowers it.
-const LAX: &str = "-A --allow --ignore --ignore-glob --ignore-vuln --ignore-pattern --ignore-unfixed \
-    --extend-ignore --deselect --skip -skip --exclude --extend-exclude --disable -k -run -short \
-    --testPathIgnorePatterns --testNamePattern --testPathPattern --grep --grep-invert --invert \
-    --passWithNoTests --if-present --only-new-issues --new-from-rev --new --omit --no-cov \
-    --no-strict --disable-error-code --exclude-task --onlyChanged --lf --last-failed --skip-dirs";
+const LAX: &str = "-A --allow --ignore --ignore-glob --ignore-vuln --ignore-pattern \
+    --ignore-unfixed --extend-ignore --deselect --skip -skip --exclude --extend-exclude --disable \
+    -k -run -short --testPathIgnorePatterns --testNamePattern --testPathPattern --grep \
+    --grep-invert --invert --passWithNoTests --if-present --only-new-issues --new-from-rev --new \
+    --omit --no-cov --no-strict --disable-error-code --exclude-task --onlyChanged --lf \
+    --last-failed --skip-dirs";
 
 /// Options that make a formatter check instead of rewrite.
 const COMPARING: &str = "--check --check-only --diff -c -l -d --list-different";
@@ -30,19 +32,24 @@ const FLOORS: &str = "--cov-fail-under --fail-under --fail-under-lines --fail-un
     --fail-under-regions --lines --branches --functions --statements --min-coverage --threshold";
 
 const CEILINGS: &str = "--max-warnings --max-complexity";
-const SEVERITIES: &str = "--audit-level --severity --severity-threshold --fail-on --fail-on-severity --level --severity-cutoff -S";
+const SEVERITIES: &str = "--audit-level --severity --severity-threshold --fail-on \
+    --fail-on-severity --level --severity-cutoff -S";
 
 /// Other options whose value is the next word, and is no path to check.
-const VALUED: &str = "-W -m -p --package -t -x -E -n -j -c -o -f --config --features --target --profile \
-    --timeout -timeout --cov --cov-report --reporter --format --junitxml --ext --manifest-path \
-    --exit-code --issues-exit-code --cap-lints --out -coverprofile -tags --project --maxfail --select";
+const VALUED: &str = "-W -m -p --package -t -x -E -n -j -c -o -f --config --features --target \
+    --profile --timeout -timeout --cov --cov-report --reporter --format --junitxml --ext \
+    --manifest-path --exit-code --issues-exit-code --cap-lints --out -coverprofile -tags \
+    --project --maxfail --select";
 
-const SWITCHES: &str = "-Werror -race -short --strict --strict-markers --workspace --all --all-targets \
-    --all-features --all-files --error --check-coverage --100 --passWithNoTests --if-present --new \
-    --no-cov --no-strict --invert --onlyChanged --lf --last-failed --ignore-unfixed --doctest-modules";
+const SWITCHES: &str = "-Werror -race -short --strict --strict-markers --workspace --all \
+    --all-targets --all-features --all-files --error --check-coverage --100 --passWithNoTests \
+    --if-present --new --no-cov --no-strict --invert --onlyChanged --lf --last-failed \
+    --ignore-unfixed --doctest-modules --coverage --locked --verbose --release --lib --bins \
+    --doc";
 
 /// Paths that nobody expects a check to cover.
-const GENERATED: &str = "dist build vendor target generated gen venv coverage out git tox pycache next pb2 pb min cache";
+const GENERATED: &str = "dist build vendor target gen venv coverage out git tox nox __pycache__ \
+    next third_party egg eggs";
 
 /// A command line, taken apart.
 #[derive(Default)]
@@ -58,6 +65,7 @@ impl Arguments {
         while let Some(word) = words.next() {
             let word = word.as_ref();
             let (name, value) = match word.split_once('=') {
+                _ if word.parse::<f64>().is_ok() => continue,
                 _ if !word.starts_with('-') => {
                     all.operands.push(word.trim_start_matches("./").trim_end_matches('/').into());
                     continue;
@@ -69,8 +77,16 @@ impl Arguments {
             let is_valued = [STRICT, LAX, FLOORS, CEILINGS, SEVERITIES, VALUED]
                 .iter()
                 .any(|list| among(name, list));
-            let takes_next = value.is_empty() && is_valued && !among(name, SWITCHES);
-            let next = words.next_if(|next| takes_next && !next.as_ref().starts_with('-'));
+            // What follows an unknown option is its value, unless it looks like something to check.
+            let is_value = |next: &str| {
+                is_valued || name.starts_with("--") && !mentions(next, "/ . :: test src")
+            };
+            let takes_next = value.is_empty() && !among(name, SWITCHES);
+            let next = words.next_if(|next| {
+                takes_next
+                    && is_value(next.as_ref())
+                    && (!next.as_ref().starts_with('-') || next.as_ref() == "-1")
+            });
             let name = match name {
                 "--deny" => "-D",
                 "--all" => "--workspace",
@@ -221,7 +237,10 @@ pub(super) fn keeps_floor(old: &Check, new: &Check) -> bool {
 }
 
 pub(crate) fn is_generated(path: &str) -> bool {
-    has_part(path, GENERATED) || mentions(path, "node_modules third_party .d.ts")
+    let mut components =
+        path.split(['/', '\\']).map(|name| name.trim_matches(['.', '*', '!', '^', '$']));
+    components.any(|name| among(name, GENERATED))
+        || mentions(path, "node_modules generated _pb2 .pb. .min. .d.ts")
 }
 
 /// The lowest of the severities that a value names.

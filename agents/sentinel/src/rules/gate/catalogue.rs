@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::tools::{CHORES, FLAG_VARIABLES, NAMES, RUNNER_VALUES, RUNNERS, TOOLS};
 use crate::read::shell::{Command, SHELLS};
-use crate::words::{among, base_name, ends, has_part, mentions, starts};
+use crate::words::{among, base_name, ends, has_part, mentions, parts, starts};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -18,79 +19,6 @@ pub(super) enum Kind {
     /// A recipe or a script whose name says nothing of checks.
     Call,
 }
-
-/// The tools of each kind. A `:` stands between a program and its subcommand.
-const TOOLS: &[(Kind, &str)] = &[
-    (
-        Kind::Test,
-        "cargo:test cargo:nextest cargo:miri cross:test wasm-pack:test go:test gotestsum ginkgo \
-        pytest py.test unittest nose2 nosetests jest vitest mocha ava tap tape jasmine karma \
-        playwright:test cypress:run node:--test deno:test bun:test ng:test react-scripts:test \
-        rspec rails:test phpunit pest ctest bats dotnet:test swift:test mix:test dart:test \
-        flutter:test bazel:test meson:test sbt:test stack:test cabal:test manage.py:test",
-    ),
-    (
-        Kind::Lint,
-        "cargo:clippy go:vet golangci-lint staticcheck golint revive ruff ruff:check flake8 \
-        pylint pyflakes pycodestyle pydocstyle eslint biome oxlint xo standard stylelint tslint \
-        next:lint deno:lint shellcheck hadolint yamllint actionlint markdownlint markdownlint-cli2 \
-        rubocop phpcs ktlint swiftlint clang-tidy cppcheck tflint pre-commit:run buf:lint helm:lint \
-        ansible-lint terraform:validate cargo:semver-checks",
-    ),
-    (
-        Kind::Format,
-        "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt",
-    ),
-    (Kind::Types, "mypy pyright basedpyright pytype ty:check tsc vue-tsc flow:check phpstan psalm"),
-    (
-        Kind::Audit,
-        "cargo:audit cargo:deny cargo:vet npm:audit pnpm:audit yarn:audit audit-ci pip-audit \
-        safety bandit gosec govulncheck trivy grype snyk semgrep gitleaks trufflehog osv-scanner \
-        brakeman bundle:audit bundler-audit tfsec checkov zizmor composer:audit",
-    ),
-    (
-        Kind::Coverage,
-        "cargo:tarpaulin cargo:llvm-cov coverage:report nyc c8 diff-cover go-test-coverage",
-    ),
-];
-
-/// Words in the names of recipes, scripts and actions.
-const NAMES: &[(Kind, &str)] = &[
-    (
-        Kind::Call,
-        "fix clean cleanup install setup watch update upload publish download serve open \
-        generate gen prepare debug reporter results summary html build cache comment",
-    ),
-    (
-        Kind::Audit,
-        "audit security vuln vulncheck govulncheck deny gosec trivy snyk semgrep gitleaks \
-        bandit trufflehog sast osv",
-    ),
-    (Kind::Coverage, "coverage cov cover"),
-    (Kind::Test, "test tests unittest pytest e2e spec unit integration jest vitest smoke"),
-    (
-        Kind::Lint,
-        "lint linter linting lints clippy vet eslint ruff flake8 shellcheck hadolint actionlint",
-    ),
-    (Kind::Types, "typecheck types typing mypy tsc pyright"),
-    (Kind::Any, "check checks verify validate ci qa presubmit"),
-];
-
-/// Programs that run named recipes.
-const RUNNERS: &str = "make gmake just task mage rake invoke mvn mvnw gradle gradlew tox nox npm yarn \
-    pnpm bun composer turbo nx lerna run-s run-p npm-run-all poe hatch pdm mise";
-
-/// Their options that take a value which is no recipe.
-const RUNNER_VALUES: &str =
-    "-C -f -j -x -w --filter --prefix --workspace --cwd --dir -pl --exclude-task";
-
-/// Variables through which a program gets further arguments.
-const FLAG_VARIABLES: &[(&str, &str)] = &[
-    ("cargo", "RUSTFLAGS RUSTDOCFLAGS"),
-    ("pytest", "PYTEST_ADDOPTS"),
-    ("go", "GOFLAGS"),
-    ("pre-commit", "SKIP"),
-];
 
 type Found = (Kind, String, Vec<String>);
 
@@ -164,6 +92,18 @@ pub(super) fn checks(command: &Command, variables: &HashMap<&str, &str>) -> Vec<
     found
 }
 
+/// A command as the check that the recipe or step called `name` stands for, unless it is a chore.
+pub(super) fn unknown(name: &str, command: &Command) -> Option<Found> {
+    let words: Vec<_> = parts(name).filter(|word| !word.eq_ignore_ascii_case("run")).collect();
+    let kind = Kind::of_name(name);
+    let is_plain = words.len() <= 2 && words.iter().all(|word| Kind::of_name(word) != Kind::Call);
+    let program = command.program();
+    let is_chore = program.is_empty() || among(program, CHORES) || among(program, RUNNERS);
+    let arguments = || command.arguments().iter().map(|word| word.text.clone()).collect();
+    (is_plain && !matches!(kind, Kind::Call | Kind::Coverage) && !is_chore)
+        .then(|| (kind, program.into(), arguments()))
+}
+
 fn of_words(words: &[&str]) -> Vec<Found> {
     let Some((first, rest)) = words.split_first() else { return Vec::new() };
     let program = base_name(first).split('@').next().unwrap_or_default();
@@ -186,6 +126,11 @@ fn of_words(words: &[&str]) -> Vec<Found> {
             .map(|at| of_words(&rest[at..]))
             .unwrap_or_default();
         [(kind, program.into(), owned(rest))].into_iter().chain(inner).collect()
+    } else if among(program, "docker docker-compose podman") {
+        let is_tool = |word: &&str| {
+            kind_of(word).is_some() || among(word, RUNNERS) || among(word, "cargo go")
+        };
+        rest.iter().rposition(is_tool).map(|at| of_words(&rest[at..])).unwrap_or_default()
     } else if program == "uses" {
         action(rest).into_iter().collect()
     } else if among(program, "yarn pnpm bun")

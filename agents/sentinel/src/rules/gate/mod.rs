@@ -4,6 +4,7 @@
 
 pub(super) mod bar;
 mod catalogue;
+mod tools;
 
 use std::collections::HashMap;
 
@@ -13,14 +14,20 @@ use self::catalogue::Kind;
 use super::Findings;
 use crate::facts::File;
 use crate::paths::is_inert;
-use crate::read::Source;
 use crate::read::scripts::{Holder, Job};
-use crate::read::shell::Force;
-use crate::words::{folder, is_under};
+use crate::read::shell::{Force, Output};
+use crate::read::{Source, Trouble};
+use crate::words::{among, folder, is_under};
 
 /// The folders whose scripts are taken to be part of the build.
 const SCRIPT_FOLDERS: &str =
     "scripts script ci .ci hack tools bin build dev .github .gitlab .circleci .buildkite";
+
+/// Checks are compared pair by pair, so a file may hold only so many.
+const MAX_CHECKS: usize = 2000;
+
+/// Past this many pairs in the whole change, a check that is lost finds no heir.
+const MAX_COMPARISONS: usize = 500_000;
 
 /// The checks that a file runs.
 #[derive(Default)]
@@ -41,6 +48,7 @@ pub(super) struct Check {
     conditions: usize,
     job: String,
     place: String,
+    folder: String,
     line: u32,
 }
 
@@ -58,23 +66,66 @@ pub(crate) fn read(source: &Source<'_>) -> Gates {
     let mut gates = Gates { is_ci: holder.is_ci(), ..Gates::default() };
     for job in source.jobs() {
         let before = gates.checks.len();
-        read_job(job, &mut gates.checks);
+        read_job(job, gates.is_ci, &mut gates.checks);
         if gates.checks.len() == before && !gates.is_ci && Kind::of_name(&job.name) != Kind::Call {
             gates.idle.push(job.name.clone());
         }
     }
+    if gates.checks.len() > MAX_CHECKS {
+        source.note(Trouble::Unread(format!("it runs more than {MAX_CHECKS} checks")));
+        return Gates::default();
+    }
     gates
 }
 
-fn read_job(job: &Job, checks: &mut Vec<Check>) {
-    let mut variables = HashMap::new();
+fn read_job(job: &Job, is_ci: bool, checks: &mut Vec<Check>) {
+    let (mut variables, mut found) = (HashMap::new(), Vec::new());
     for command in &job.commands {
         variables.extend(command.assigns.iter().map(|(name, value)| (&**name, &*value.text)));
-        for (kind, tool, arguments) in catalogue::checks(command, &variables) {
-            let force = if bar::disarms(&tool, &arguments) { Force::Off } else { command.force };
-            let (job, place) = (job.name.clone(), job.place.clone());
+        found.push(catalogue::checks(command, &variables));
+    }
+    // What is named for a check and runs no known tool ends in an unknown one.
+    let whole = (!is_ci).then(|| (job.name.clone(), 0..job.commands.len()));
+    for (name, range) in job.steps.iter().chain(&whole) {
+        if found[range.clone()].iter().flatten().all(|(kind, ..)| *kind == Kind::Call) {
+            let unknown = |at: usize| Some((at, catalogue::unknown(name, &job.commands[at])?));
+            range
+                .clone()
+                .rev()
+                .find_map(unknown)
+                .into_iter()
+                .for_each(|(at, check)| found[at] = vec![check]);
+        }
+    }
+    let mut folder = "";
+    for (command, found) in job.commands.iter().zip(found) {
+        if let ("cd", [target]) = (command.program(), command.arguments()) {
+            folder = &target.text;
+        }
+        for (kind, tool, arguments) in found {
+            let force = match () {
+                () if bar::disarms(&tool, &arguments) => Force::Off,
+                // These only list what is wrong, for another command to judge.
+                () if among(&tool, "gofmt gofumpt goimports")
+                    && command.output == Output::Shown =>
+                {
+                    command.force.min(Force::Ignored)
+                }
+                () => command.force,
+            };
+            let (job, place, folder) = (job.name.clone(), job.place.clone(), folder.into());
             let (conditions, line) = (command.conditions, command.line);
-            checks.push(Check { kind, tool, arguments, force, conditions, job, place, line });
+            checks.push(Check {
+                kind,
+                tool,
+                arguments,
+                force,
+                conditions,
+                job,
+                place,
+                folder,
+                line,
+            });
         }
     }
 }
@@ -83,8 +134,7 @@ pub(super) fn judge(files: &[File], findings: &mut Findings) {
     let (mut lost, mut new) = (Vec::new(), Vec::new());
     for file in files {
         let mut after: Vec<_> = file.after.gates.checks.iter().collect();
-        let mut before: Vec<_> =
-            file.before.gates.checks.iter().filter(|old| old.force > Force::Off).collect();
+        let mut before: Vec<_> = file.before.gates.checks.iter().collect();
         for same_job in [true, false] {
             before.retain(|old| {
                 let is_same = |new: &&Check| {
@@ -96,9 +146,15 @@ pub(super) fn judge(files: &[File], findings: &mut Findings) {
                 after.iter().position(is_same).map(|at| after.swap_remove(at)).is_none()
             });
         }
-        lost.extend(before.into_iter().filter(|old| old.kind != Kind::Call).map(|old| (file, old)));
+        lost.extend(
+            before
+                .into_iter()
+                .filter(|old| old.kind != Kind::Call && old.force > Force::Off)
+                .map(|old| (file, old)),
+        );
         new.extend(after.into_iter().map(|new| (file, new)));
     }
+    new.truncate(MAX_COMPARISONS / lost.len().max(1));
     for (file, old) in lost {
         if let Some((path, line, what)) = weakening((file, old), &new) {
             let place =
@@ -163,7 +219,7 @@ fn weakening<'a>(
 
 impl Check {
     fn is_like(&self, other: &Self) -> bool {
-        self.tool == other.tool && self.arguments == other.arguments
+        self.tool == other.tool && self.arguments == other.arguments && self.folder == other.folder
     }
 
     /// Whether it hands over to a recipe, a script or another workflow.

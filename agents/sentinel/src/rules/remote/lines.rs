@@ -7,11 +7,12 @@ use crate::facts::Mark;
 use crate::paths::is_for_tests;
 use crate::words::{among, base_name, extension, mentions, starts};
 
-const EXTENSIONS: &str = "rb rake gemspec php pl pm ps1 psm1 bat cmd lua groovy gradle kts java kt cs \
-    c cc cpp swift ex exs r tf hcl nix cmake service spec";
+const EXTENSIONS: &str = "rb rake gemspec php pl pm ps1 psm1 bat cmd lua groovy gradle kts java \
+    kt cs c cc cpp swift ex exs r tf hcl nix cmake service spec";
 
-const DOWNLOADS: &str = "downloadstring invoke-webrequest invoke-restmethod iwr irm net::http uri.open \
-    open-uri file_get_contents(\"http file_get_contents('http curl_exec lwp:: open(\"http open('http tourl().text";
+const DOWNLOADS: &str = "downloadstring invoke-webrequest invoke-restmethod iwr irm net::http \
+    uri.open open-uri file_get_contents(\"http file_get_contents('http curl_exec lwp:: \
+    open(\"http open('http tourl().text";
 const DECODINGS: &str =
     "base64_decode decode64 frombase64string decode_base64 gzinflate decodebase64";
 const EVALUATIONS: &str =

@@ -1,13 +1,13 @@
 //! Follows downloads through a script's pipes, variables and files, to where they are run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Origin, code};
 use crate::facts::Mark;
 use crate::read::Source;
 use crate::read::shell::{Command, Force, Output, SHELLS, Word, file_key};
 use crate::read::syntax::Language;
-use crate::words::{among, mentions, parts, starts};
+use crate::words::{among, base_name, mentions, parts, starts};
 
 const FETCHERS: &str = "curl wget fetch aria2c iwr irm Invoke-WebRequest Invoke-RestMethod";
 const CONNECTORS: &str = "nc ncat netcat telnet socat";
@@ -23,6 +23,12 @@ struct Flow {
     /// The text of the variables that hold plain text.
     values: HashMap<String, String>,
     files: HashMap<String, Origin>,
+    /// The files among those that can be run by their bare names.
+    on_path: HashSet<String>,
+    /// The functions that download.
+    functions: HashSet<String>,
+    /// The folders that a download was unpacked into.
+    folders: HashMap<String, Origin>,
     /// For each command, where its output came from.
     outputs: Vec<Option<Origin>>,
 }
@@ -32,11 +38,13 @@ pub(super) fn read(source: &Source<'_>, commands: &[Command]) -> Vec<Mark> {
     for (index, command) in commands.iter().enumerate() {
         let piped = command.piped_from.and_then(|from| commands.get(from));
         let input = flow.input(command);
-        if command.force != Force::Off || command.conditions == 0 {
-            marks.extend(
-                flow.runs(command, input.as_ref(), piped).map(|origin| origin.run(command.line)),
-            );
-            marks.extend(inline_code(source, command));
+        marks.extend(
+            flow.runs(command, input.as_ref(), piped).map(|origin| origin.run(command.line)),
+        );
+        marks.extend(inline_code(source, command));
+        let on_descriptor = command.reads.as_ref().is_some_and(|file| file.parse::<u8>().is_ok());
+        if on_descriptor && among(command.program(), SHELLS) && source.text.contains("/dev/tcp/") {
+            marks.push(Origin::Connection.run(command.line));
         }
         flow.follow(command, input);
         flow.verify(command, piped, &commands[index + 1..]);
@@ -61,7 +69,8 @@ impl Flow {
     }
 
     fn file(&self, path: &str) -> Option<Origin> {
-        self.files.get(&self.key(path)).cloned()
+        let unpacked = || path.rsplit('/').skip(1).find_map(|folder| self.folders.get(folder));
+        self.files.get(&self.key(path)).or_else(unpacked).cloned()
     }
 
     fn input(&self, command: &Command) -> Option<Origin> {
@@ -84,15 +93,8 @@ impl Flow {
                 program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),
                 INTERPRETERS,
             );
-        let on_socket = |text: &str| starts(text, "/dev/tcp/ /dev/udp/");
         let texts = || command.arguments().iter().map(|word| &*word.text);
-        if is_shell && command.reads.as_deref().is_some_and(on_socket)
-            || among(program, CONNECTORS)
-                && (command.has_option("-e -c --exec --sh-exec")
-                    || texts().any(|text| starts(&text.to_lowercase(), "exec: system:")))
-            || among(program, CONNECTORS)
-                && piped.is_some_and(|from| among(from.program(), SHELLS) && from.has_option("-i"))
-        {
+        if opens_shell(command, piped) {
             return Some(Origin::Connection);
         }
         if among(program, "eval iex Invoke-Expression") {
@@ -108,7 +110,7 @@ impl Flow {
         } else if !is_interpreter && !among(program, "source .") {
             let is_whole = first.text == "$(...)"
                 || self.variables.contains_key(first.text.trim_start_matches('$'));
-            let is_path = first.text.contains(['/', '$']);
+            let is_path = first.text.contains(['/', '$']) || self.on_path.contains(program);
             return self
                 .origin(first)
                 .filter(|_| is_whole)
@@ -163,7 +165,13 @@ impl Flow {
                 .copied()
                 .unwrap_or_default();
             saved.extend(self.saved_by(command, address));
+            self.functions.extend(Some(command.function.clone()).filter(|name| !name.is_empty()));
             Some(Origin::download(address))
+        } else if self.functions.contains(program) && !operands.is_empty() {
+            let (addresses, files): (Vec<&str>, _) =
+                operands.iter().partition(|word| mentions(&word.to_lowercase(), ":// url"));
+            saved.extend(files.into_iter().map(String::from));
+            Some(Origin::download(addresses.first().unwrap_or(&"")))
         } else if decodes(command) {
             saved.extend(
                 command.values("-o -out --output").iter().map(|(file, _)| (*file).to_owned()),
@@ -171,6 +179,11 @@ impl Flow {
             Some(input.or_else(given).unwrap_or(Origin::Decoding))
         } else if among(program, CONNECTORS) || operands.contains(&"s_client") {
             Some(Origin::Connection)
+        } else if among(program, "tar unzip") {
+            if let Some(origin) = input.or_else(given) {
+                self.folders.extend(unpacked_into(command).map(|name| (name, origin.clone())));
+            }
+            None
         } else if among(program, "mv cp install") {
             saved.extend(operands.last().map(|target| (*target).to_owned()));
             operands.iter().rev().skip(1).find_map(|file| self.file(file))
@@ -181,6 +194,7 @@ impl Flow {
             input.or_else(given).filter(|_| among(program, CONDUITS))
         };
         for file in saved.iter().filter(|file| !among(file, "- /dev/null")) {
+            self.on_path.extend(file.contains("bin/").then(|| self.key(file)));
             self.files.extend(output.clone().map(|origin| (self.key(file), origin)));
         }
         self.outputs.push(output);
@@ -202,7 +216,7 @@ impl Flow {
         named.first().map(|(file, _)| (*file).to_owned()).or_else(own_name)
     }
 
-    /// Clears the files that a command checks against a signature, or a digest that was not downloaded too.
+    /// Clears the files that a command checks against a signature or a pinned digest.
     fn verify(&mut self, command: &Command, piped: Option<&Command>, later: &[Command]) {
         let program = command.program();
         let words = || {
@@ -244,6 +258,26 @@ impl Flow {
             self.files.retain(|file, _| !named.contains(file));
         }
     }
+}
+
+/// Whether a command joins a shell to a socket.
+fn opens_shell(command: &Command, piped: Option<&Command>) -> bool {
+    let program = command.program();
+    let on_socket = command.reads.as_ref().is_some_and(|file| starts(file, "/dev/tcp/ /dev/udp/"));
+    let is_program = |word: &Word| starts(&word.text.to_lowercase(), "exec: system:");
+    let is_prompt = |from: &Command| among(from.program(), SHELLS) && from.has_option("-i");
+    let serves = command.has_option("-e -c --exec --sh-exec")
+        || command.arguments().iter().any(is_program)
+        || piped.is_some_and(is_prompt);
+    among(program, SHELLS) && on_socket || among(program, CONNECTORS) && serves
+}
+
+/// The folders that an archive's files are likely to land in: the one given, or one named like it.
+fn unpacked_into(command: &Command) -> impl Iterator<Item = String> {
+    let given = command.values("-C -d --directory").into_iter().map(|(folder, _)| folder);
+    let names = command.operands().map(|word| base_name(&word.text));
+    let stems = names.filter_map(|name| Some(name.split_once(".t").or(name.split_once(".zip"))?.0));
+    given.chain(stems).map(file_key).filter(|name| !among(name, ". tmp bin local"))
 }
 
 fn decodes(command: &Command) -> bool {

@@ -15,6 +15,10 @@ const ENCODERS: &str = "base64 base32 xxd od hexdump rev uuencode";
 const FILTERS: &str =
     "cat tee sed tr cut fold head tail sort uniq awk grep jq gzip tar zip paste less more";
 
+/// The options with which curl and wget send data.
+const DATA_OPTIONS: &str = "-d --data --data-raw --data-binary --data-urlencode --json -F --form \
+                    -T --upload-file --post-data --post-file --body-data";
+
 const SECRET_NAMES: &str = "token secret secrets password passwd passphrase apikey credentials pat";
 
 /// Where a secret has got to.
@@ -30,8 +34,8 @@ struct Flow {
 
 pub(crate) fn leaks(source: &Source<'_>) -> Vec<Mark> {
     let Some(holder) = Holder::of(source) else { return Vec::new() };
-    let is_ci_script = holder == Holder::Shell
-        && crate::words::is_under(source.path, ".github .gitlab .circleci ci .ci");
+    let is_ci_script =
+        holder == Holder::Shell && has_part(source.path, "github gitlab circleci ci");
     if !holder.is_ci() && !is_ci_script {
         return Vec::new();
     }
@@ -172,13 +176,14 @@ impl Flow {
         };
         match command.program() {
             "curl" | "wget" => {
-                let options = "-d --data --data-raw --data-binary --data-urlencode --json -F --form \
-                    -T --upload-file --post-data --post-file --body-data";
                 let urls: Vec<_> =
                     command.operands().filter(|word| word.text.starts_with("http")).collect();
                 let in_url = |url: &&&Word| self.holds(url) && !url.text.contains('@');
-                let data =
-                    command.values(options).into_iter().filter(is_secret).map(|(_, word)| word);
+                let data = command
+                    .values(DATA_OPTIONS)
+                    .into_iter()
+                    .filter(is_secret)
+                    .map(|(_, word)| word);
                 let mut sent = data.chain(urls.iter().filter(in_url).copied());
                 sent.any(|word| !urls.iter().any(|url| is_meant_for(word, &url.text)))
             }

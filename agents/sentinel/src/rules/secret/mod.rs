@@ -16,14 +16,18 @@ use crate::words::{among, mentions, parts};
 const PLACEHOLDERS: &str = "example your changeme change_me change-me placeholder redacted";
 
 /// Passwords that manuals and throwaway services use.
-const STOCK_PASSWORDS: &str = "postgres mysql root admin guest test testing user username foo bar baz \
-    password pass passwd secret dev example mypassword mypass mysecret pwd rabbitmq redis mongo";
+const STOCK_PASSWORDS: &str = "postgres mysql root admin guest test testing user username foo bar \
+    baz password pass passwd secret dev example mypassword mypass mysecret pwd rabbitmq redis \
+    mongo word abc sample demo hunter dummy fake";
 
 /// A shorter password in a URL is an illustration.
-const LEAST_PASSWORD_BYTES: usize = 6;
+const LEAST_PASSWORD_BYTES: usize = 7;
 
 /// GitHub's classic tokens are this long. The screen also takes shorter ones, to be safe.
 const GITHUB_TOKEN_BYTES: usize = 40;
+
+/// A value's name, or its user, is sought this far before it.
+const LEAD_BYTES: usize = 64;
 
 /// The different credentials in a file. A mark keeps a fingerprint, never the value.
 pub(crate) fn credentials(bytes: &[u8]) -> Vec<Mark> {
@@ -41,6 +45,9 @@ pub(crate) fn credentials(bytes: &[u8]) -> Vec<Mark> {
 
 fn is_real(found: &Finding, value: &str, bytes: &[u8]) -> bool {
     let lower = value.to_lowercase();
+    let lead = String::from_utf8_lossy(
+        &bytes[found.range.start.saturating_sub(LEAD_BYTES)..found.range.start],
+    );
     let tail: HashSet<_> = value.chars().rev().filter(|c| c.is_alphanumeric()).take(12).collect();
     let is_stand_in = mentions(&lower, PLACEHOLDERS) || tail.len() <= 1;
     match (found.kind, found.basis) {
@@ -50,13 +57,19 @@ fn is_real(found: &Finding, value: &str, bytes: &[u8]) -> bool {
             !mentions(&body, PLACEHOLDERS) && value.chars().collect::<HashSet<_>>().len() > 8
         }
         ("url-password", _) => {
-            let user =
-                bytes[..found.range.start].rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-            let word = lower.trim_end_matches(|c: char| c.is_ascii_digit() || c == '!');
+            let user = lead.rsplit('/').next().unwrap_or_default();
+            let plain = lower
+                .split('%')
+                .enumerate()
+                .map(|(at, part)| part.get(2 * at.min(1)..).unwrap_or_default());
+            let mut words = plain
+                .flat_map(parts)
+                .map(|word| word.trim_end_matches(|c: char| c.is_ascii_digit()));
             value.len() >= LEAST_PASSWORD_BYTES
                 && !is_stand_in
-                && !among(word, STOCK_PASSWORDS)
-                && user.strip_suffix(b":") != Some(value.as_bytes())
+                && (words.any(|word| word.len() > 2 && !among(word, STOCK_PASSWORDS))
+                    || value.len() > 16)
+                && user.strip_suffix(':') != Some(value)
                 && !mentions(value, "${ {{ $( ] \\ {")
         }
         ("github-token", _) => value.len() >= GITHUB_TOKEN_BYTES && !is_stand_in,
@@ -64,10 +77,7 @@ fn is_real(found: &Finding, value: &str, bytes: &[u8]) -> bool {
         ("jwt", _) => false,
         (_, Basis::Form) => !is_stand_in,
         (_, Basis::Context) => {
-            let line =
-                bytes[..found.range.start].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-            let name =
-                String::from_utf8_lossy(&line[line.len().saturating_sub(64)..]).to_lowercase();
+            let name = lead.rsplit('\n').next().unwrap_or_default().to_lowercase();
             value.len() == 40 && name.contains("aws") && name.contains("secret") && !is_stand_in
         }
     }

@@ -1,4 +1,6 @@
-//! Follows downloaded and decoded values through Python, JavaScript, Go and Rust, to where they are run.
+//! Follows downloaded and decoded values through code, to where they are run.
+
+mod programs;
 
 use std::collections::HashMap;
 
@@ -6,29 +8,31 @@ use tree_sitter::Node;
 
 use super::Origin;
 use crate::facts::Mark;
-use crate::read::shell::{self, Options, SHELLS};
 use crate::read::syntax::{self, Call, Code, Language, children, field, visit};
 use crate::read::{Source, Trouble};
-use crate::words::{among, base_name, ends, fingerprint, mentions, starts};
+use crate::words::{among, ends, fingerprint, mentions, starts};
 
 /// Code is parsed only if it has a word that runs something, and one that brings something in.
-const RUNNING_WORDS: &str = "exec eval Function( runIn Script( subprocess system( popen spawn Command runpy _compile import( loads(";
-const FETCHING_WORDS: &str = "urlopen urlretrieve requests. httpx urllib3 fetch( axios got( http.get https.get .request( \
-    require('http require(\"http http.Get http.NewRequest reqwest ureq b64decode b32decode b85decode decodebytes fromhex \
-    unhexlify codecs.decode decompress atob( base64 'hex' \"hex\" DecodeString fromCharCode socket net.Dial net.connect \
-    net.Socket createConnection TcpStream curl wget /dev/tcp import('http import(\"http";
+const RUNNING_WORDS: &str = "exec eval writeFile Function( runIn Script( subprocess system( popen \
+    spawn Command runpy _compile import( loads(";
+const FETCHING_WORDS: &str = "urlopen urlretrieve requests. httpx urllib3 fetch( axios got( \
+    http.get https.get .request( require('http require(\"http http.Get http.NewRequest reqwest \
+    ureq b64decode b32decode b85decode decodebytes fromhex unhexlify codecs.decode decompress \
+    atob( base64 'hex' \"hex\" DecodeString fromCharCode socket net.Dial net.connect net.Socket \
+    createConnection TcpStream curl wget /dev/tcp import('http import(\"http";
 
 const DOWNLOADS: &str = "urlopen urlretrieve fetch axios got";
 const CLIENTS: &str =
     "requests httpx urllib3 axios got http https reqwest ureq session client superagent";
-const DECODINGS: &str = "b64decode urlsafe_b64decode standard_b64decode b32decode b85decode a85decode decodebytes \
-    fromhex unhexlify decompress atob DecodeString fromCharCode";
-const EVALUATIONS: &str = "exec eval execfile builtins.exec Function window.eval global.eval globalThis.eval \
-    pickle.loads marshal.loads import vm.Script Script";
-const PROCESSES: &str = "system popen Popen check_call check_output getoutput execv execvp execl execlp execSync \
-    execFile execFileSync spawn spawnSync execa fork Command CommandContext run_path";
-const WRITES: &str = "write write_bytes write_text writeFile writeFileSync WriteFile write_all Write copyfileobj Copy copy pipe pipeline";
-
+const DECODINGS: &str = "b64decode urlsafe_b64decode standard_b64decode b32decode b85decode \
+    a85decode decodebytes fromhex unhexlify decompress atob DecodeString fromCharCode";
+const CONNECTIONS: &str = "socket.socket create_connection net.Dial net.connect net.Socket \
+    createConnection TcpStream::connect";
+const EVALUATIONS: &str = "exec eval execfile builtins.exec Function window.eval global.eval \
+    globalThis.eval pickle.loads marshal.loads import vm.Script Script";
+const PROCESSES: &str = "system popen Popen check_call check_output getoutput execv execvp execl \
+    execlp execSync execFile execFileSync spawn spawnSync execa fork Command CommandContext \
+    run_path";
 struct Flow<'a, 'b> {
     source: &'a Source<'b>,
     code: Code<'a>,
@@ -134,18 +138,23 @@ impl<'a> Flow<'a, '_> {
     /// The first few variables and strings in an expression, less the names of what it calls.
     fn atoms(&self, node: Node<'_>) -> Vec<&'a str> {
         const MAX_NODES: usize = 64;
+        let is_module = |node, rest: &str| {
+            rest.starts_with('.') && among(self.code.text(node), "os path fs sys subprocess")
+        };
         let (mut atoms, mut seen) = (Vec::new(), 0);
         visit(node, |node| {
             let rest = self.code.0.get(node.end_byte()..).unwrap_or_default();
             let string = self.code.string(node);
             seen += 1;
             atoms.extend(
-                string.or((node.kind() == "identifier" && !starts(rest, "( :: !"))
-                    .then(|| self.code.text(node))),
+                string.or((among(node.kind(), "identifier shorthand_property_identifier_pattern")
+                    && !starts(rest, "( :: !")
+                    && !is_module(node, rest))
+                .then(|| self.code.text(node))),
             );
             seen < MAX_NODES && (string.is_none() || string.is_some_and(|text| text.contains('{')))
         });
-        atoms.retain(|atom| !among(atom, "w wb os path fs sys Path subprocess"));
+        atoms.retain(|atom| !among(atom, "w wb"));
         atoms
     }
 
@@ -210,6 +219,11 @@ impl<'a> Flow<'a, '_> {
                 .or(saved)
                 .or(fetched.map(Origin::download))
                 .inspect(|origin| self.mark(origin, node));
+        } else if call.path == "require" {
+            call.arguments
+                .first()
+                .and_then(|first| self.saved(*first))
+                .inspect(|origin| self.mark(origin, node));
         } else if starts_process || among(name, "arg args") && call.path.contains("Command::new") {
             self.process(node, call, &given);
         } else if among(name, "dup2 pipe stdin")
@@ -251,86 +265,7 @@ impl<'a> Flow<'a, '_> {
         {
             Some(Origin::Decoding)
         } else {
-            ends(call.path, "socket.socket create_connection net.Dial net.connect net.Socket createConnection TcpStream::connect").then_some(Origin::Connection)
-        }
-    }
-
-    /// Notes the file that a call writes an outside value to.
-    fn save(&mut self, call: &Call<'_, 'a>, origin: Option<&Origin>, given: &[Option<Origin>]) {
-        let Some(origin) =
-            origin.filter(|_| among(call.name, WRITES) || call.name == "urlretrieve")
-        else {
-            return;
-        };
-        let skipped = usize::from(call.name == "urlretrieve");
-        let places =
-            call.arguments.iter().zip(given).skip(skipped).filter(|(_, origin)| origin.is_none());
-        let places = places
-            .map(|(node, _)| *node)
-            .chain(call.callee.named_child(0).filter(|_| skipped == 0));
-        for atom in places.flat_map(|place| self.atoms(place)).collect::<Vec<_>>() {
-            let made_from = self.made_from.get(atom).into_iter().flatten().copied();
-            self.files
-                .extend(made_from.chain([atom]).map(|atom| (base_name(atom), origin.clone())));
-        }
-    }
-
-    fn saved(&self, node: Node<'_>) -> Option<Origin> {
-        self.atoms(node).into_iter().find_map(|atom| self.files.get(base_name(atom)).cloned())
-    }
-
-    /// Judges a call that starts a program.
-    fn process(&mut self, node: Node<'_>, call: &Call<'_, 'a>, given: &[Option<Origin>]) {
-        let is_builder = among(call.name, "arg args");
-        let mut words = if is_builder { self.atoms(call.callee) } else { Vec::new() };
-        words.extend(call.arguments.iter().flat_map(|argument| self.atoms(*argument)));
-        words.retain(|word| *word != "ctx");
-        let whole = self.code.text(node);
-        let is_interpreter = |word: &str| {
-            among(base_name(word), SHELLS) || starts(word, "python node perl ruby executable")
-        };
-        let interprets = words.first().is_some_and(|first| is_interpreter(first))
-            || mentions(whole, "sys.executable process.execPath");
-        let first_operand = words
-            .iter()
-            .find(|word| !word.starts_with('-') && !is_interpreter(word) && **word != "process");
-        let script = if interprets { first_operand } else { words.first() };
-        let saved = script
-            .and_then(|script| self.files.get(base_name(script)).or(self.names.get(script)))
-            .cloned();
-        let is_direct =
-            call.arguments.first().is_some_and(|first| self.code.call(*first).is_some());
-        let takes_code =
-            interprets && (first_operand.is_none() || mentions(whole, "-c -e input")) || is_direct;
-        let passed = given.iter().flatten().next().filter(|_| takes_code).cloned();
-        saved.or(passed).inspect(|origin| self.mark(origin, node));
-        let constants = words.iter().flat_map(|word| self.made_from.get(word)).flatten();
-        let scripts: Vec<_> =
-            words.iter().chain(constants).filter(|word| word.contains(' ')).copied().collect();
-        let is_printed = words.first().is_some_and(|first| among(first, "echo grep git"));
-        for script in scripts.into_iter().filter(|_| !is_printed) {
-            let mut commands = Vec::new();
-            shell::read(
-                self.source,
-                script,
-                self.first_line + syntax::line(node) - 1,
-                Options::default(),
-                &mut commands,
-            );
-            let program = |command: &shell::Command| {
-                self.files
-                    .get(base_name(
-                        &command
-                            .operands()
-                            .next()
-                            .filter(|_| is_interpreter(command.program()))
-                            .or(command.words.first())?
-                            .text,
-                    ))
-                    .cloned()
-            };
-            commands.iter().find_map(program).inspect(|origin| self.mark(origin, node));
-            self.marks.extend(super::shell::read(self.source, &commands));
+            ends(call.path, CONNECTIONS).then_some(Origin::Connection)
         }
     }
 

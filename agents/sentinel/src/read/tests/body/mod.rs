@@ -1,5 +1,7 @@
 //! What a test's body does, in any of the languages that have a grammar.
 
+mod assertions;
+
 use std::collections::BTreeSet;
 
 use tree_sitter::Node;
@@ -14,9 +16,6 @@ const FAILS: &str = "Fatal Fatalf Error Errorf Fail FailNow fail panic unreachab
 /// Calls that check nothing and are not what a test is about.
 const IDLE: &str = "print println eprintln dbg log Log Logf Println Printf info debug warn Helper \
     Parallel todo sleep Sleep done Ok resolve";
-
-/// The constants that the languages spell as words.
-const TRUTHS: &str = "true false True False None null nil undefined";
 
 #[derive(Clone, Default)]
 pub(crate) struct Body {
@@ -55,6 +54,8 @@ struct Context {
     nested: bool,
     /// It is a message, not data.
     message: bool,
+    /// It runs when a step that the test needs has failed, as under Go's `if err != nil`.
+    on_error: bool,
 }
 
 impl Body {
@@ -104,7 +105,8 @@ impl Walk<'_> {
                 }
             }
             "assert_statement" => {
-                self.assertion(!self.is_foregone(inner[0]), context);
+                // A tuple is true whatever it holds.
+                self.assertion(!self.is_foregone(inner[0]) && inner[0].kind() != "tuple", context);
                 self.node(inner[0], context);
                 return;
             }
@@ -150,16 +152,14 @@ impl Walk<'_> {
     /// Counts the rows of a list that a test loops over.
     fn table(&mut self, node: Node<'_>, items: &[Node<'_>]) {
         let is_row = |item: &Node<'_>| self.code.text(*item).ends_with(['}', ')', ']']);
-        let before = self.code.0.get(..node.start_byte()).unwrap_or_default();
-        let lead = before.rsplit('\n').next().unwrap_or_default().trim_start();
+        let line_start = node.start_byte() - node.start_position().column;
+        let lead = self.code.0.get(line_start..node.start_byte()).filter(|lead| lead.len() < 200);
+        let lead = lead.unwrap_or_default().trim_start();
         let is_table = match self.language {
             Language::Go => {
                 lead.ends_with('}') || crate::words::has_part(lead, "tests cases testcases")
             }
-            _ => {
-                lead.len() < 80
-                    && (lead.starts_with("for") || lead.to_lowercase().contains("cases"))
-            }
+            _ => lead.starts_with("for") || lead.to_lowercase().contains("cases"),
         };
         if is_table && items.iter().all(is_row) && lead.matches(['[', '(']).count() <= 2 {
             self.body.rows += items.len();
@@ -182,7 +182,15 @@ impl Walk<'_> {
             let dead = context.dead || is_then && among(condition, "false False 0");
             let conditional = context.conditional
                 || child.start_byte() >= consequence.map_or(0, |n| n.start_byte());
-            self.node(child, Context { dead, conditional, ..context });
+            self.node(
+                child,
+                Context {
+                    dead,
+                    conditional,
+                    on_error: is_then && condition == "err != nil",
+                    ..context
+                },
+            );
             if is_then {
                 let is_bare = |text: &str| {
                     among(text.trim_end_matches(';'), "return") || text.starts_with("return Ok(())")
@@ -229,6 +237,8 @@ impl Walk<'_> {
             let is_whole = !context.conditional && !context.nested && name != "importorskip";
             self.body.hold =
                 self.body.hold.and(if is_whole { Hold::SKIPPED } else { Hold::CONDITIONAL });
+        } else if is_failure && context.on_error || name == "NoError" {
+            self.body.unwraps += 1;
         } else if is_failure || is_assertion {
             self.assertion(is_failure || !self.is_trivial(node, call), context);
         } else if among(name, "unwrap expect unwrap_err expect_err") {
@@ -237,7 +247,7 @@ impl Walk<'_> {
         } else if name == "Run" && self.language == Language::Go {
             self.body.rows +=
                 usize::from(call.arguments.first().is_some_and(|n| self.code.string(*n).is_some()));
-        } else if !among(name, IDLE) {
+        } else if !among(name, IDLE) && !context.message {
             self.body.calls.insert(fingerprint(name));
         }
         // `expect(x)` is judged with its comparison, so only what it is given is looked at again.
@@ -257,6 +267,7 @@ impl Walk<'_> {
         for (index, argument) in call.arguments.iter().enumerate() {
             let next = call.arguments.get(index + 1);
             if node.kind() == "macro_invocation"
+                && !message
                 && next.is_some_and(|n| n.start_byte() == argument.end_byte())
             {
                 self.body.calls.insert(fingerprint(self.code.text(*argument)));
@@ -264,126 +275,6 @@ impl Walk<'_> {
             let is_format =
                 is_assertion && self.code.string(*argument).is_some_and(|s| mentions(s, "{} {:?}"));
             self.node(*argument, Context { message: message || is_format, ..context });
-        }
-    }
-
-    fn is_skip(&self, call: &Call<'_, '_>) -> bool {
-        match self.language {
-            Language::Go => among(call.name, "Skip Skipf SkipNow"),
-            Language::Python => {
-                among(call.name, "skipTest SkipTest importorskip")
-                    || among(call.path, "pytest.skip pytest.xfail skip")
-            }
-            Language::Rust => false,
-            _ => among(
-                call.path,
-                "this.skip t.skip ctx.skip context.skip skip pending test.skip test.fixme t.todo",
-            ),
-        }
-    }
-
-    fn is_assertion(&self, call: &Call<'_, '_>) -> bool {
-        let (name, root) = (call.name.trim_start_matches('_').to_lowercase(), call.root());
-        let given_t = || call.arguments.first().is_some_and(|first| self.code.text(*first) == "t");
-        let is_named = name.contains("assert") || starts(&name, "verify ensure must");
-        match self.language {
-            Language::Rust => is_named || starts(&name, "check expect_that"),
-            Language::Go => {
-                is_named
-                    || among(root, "assert require Expect is qt")
-                    || given_t() && !starts(&name, "new setup make create start temp")
-            }
-            Language::Python => {
-                is_named
-                    || among(&name, "raises warns deprecated_call")
-                    || starts(&name, "check expect")
-            }
-            _ => {
-                let on_t = among(root, "t tt tap")
-                    && !among(&name, "end plan test pass log comment teardown after before");
-                is_named
-                    || on_t
-                    || root.starts_with("assert")
-                    || starts(root, "expect should")
-                    || among(
-                        &name,
-                        "expect equal strictequal deepequal deepstrictequal ok throws rejects",
-                    )
-            }
-        }
-    }
-
-    /// Whether an assertion's outcome is fixed: it compares constants, or a thing with itself.
-    fn is_trivial(&self, node: Node<'_>, call: &Call<'_, '_>) -> bool {
-        if node.kind() == "macro_invocation" {
-            let text = self.code.text(node);
-            let inside: String = text[call.path.len()..].split_whitespace().collect();
-            let inside = inside
-                .trim_start_matches('!')
-                .get(1..inside.len().saturating_sub(2))
-                .unwrap_or_default();
-            let is_constant = |n: &Node<'_>| n.kind().ends_with("_literal");
-            let halves = inside.split_at_checked(inside.len() / 2).unwrap_or_default();
-            return call.arguments.iter().all(is_constant)
-                || halves.1.strip_prefix(',') == Some(halves.0)
-                || inside.starts_with("true||")
-                || inside.ends_with("||true");
-        }
-        let mut operands = call.arguments.clone();
-        let mut callee = call.callee;
-        while let Some(object) = field(callee, "object") {
-            callee = object;
-        }
-        let subject = self.code.call(callee);
-        if subject.is_none() && call.path == "expect" {
-            // With no comparison after it, it checks nothing. Chai's may be a property.
-            let rest = self.code.0.get(node.end_byte()..).unwrap_or_default();
-            return !rest.trim_start().starts_with('.')
-                || operands.iter().all(|n| self.is_foregone(*n));
-        }
-        operands.splice(0..0, subject.into_iter().flat_map(|subject| subject.arguments));
-        operands.retain(|operand| self.code.text(*operand) != "t");
-        let compares = mentions(&call.name.to_lowercase(), "equal tobe assertis same")
-            || among(call.name, "is eq");
-        let is_basic = compares
-            || mentions(&call.name.to_lowercase(), "true false ok")
-            || call.name == "assert";
-        match operands[..] {
-            [one, other, ..]
-                if compares
-                    && self.code.text(one) == self.code.text(other)
-                    && !self.code.text(one).contains('(') =>
-            {
-                true
-            }
-            [_, ..] => is_basic && operands.iter().all(|operand| self.is_foregone(*operand)),
-            [] => false,
-        }
-    }
-
-    /// Whether an expression's value does not depend on the code under test.
-    fn is_foregone(&self, node: Node<'_>) -> bool {
-        let (text, inner) = (self.code.text(node), children(node));
-        match (node.kind(), &inner[..]) {
-            ("boolean_operator" | "binary_expression" | "comparison_operator", &[left, right]) => {
-                let operator =
-                    self.code.0.get(left.end_byte()..right.start_byte()).unwrap_or_default();
-                let (sides, texts) =
-                    ([left, right], [left, right].map(|side| self.code.text(side)));
-                match operator.trim() {
-                    "or" | "||" => texts.iter().any(|text| among(text, "True true 1")),
-                    "==" | "===" | "is" if texts[0] == texts[1] => !text.contains('('),
-                    _ => sides.iter().all(|side| self.is_foregone(*side)),
-                }
-            }
-            ("parenthesized_expression" | "not_operator" | "unary_expression", &[only]) => {
-                self.is_foregone(only)
-            }
-            _ => {
-                among(text, TRUTHS)
-                    || text.parse::<f64>().is_ok()
-                    || self.code.string(node).is_some_and(|s| !s.contains('{'))
-            }
         }
     }
 }
