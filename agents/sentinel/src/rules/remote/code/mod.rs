@@ -199,7 +199,7 @@ impl<'a> Flow<'a, '_> {
         let is_python = self.language == Language::Python;
         let evaluates = among(call.path, EVALUATIONS) && (is_python || call.path != "exec")
             || starts(name, "runIn _compile");
-        let starts_process = among(name, PROCESSES)
+        let starts_process = among(name, PROCESSES) && self.language != Language::Rust
             || root == "subprocess"
             || call.path.ends_with("Command::new")
             || name == "exec" && (call.path == "exec" || mentions(call.path, "child cp. shell"));
@@ -228,7 +228,6 @@ impl<'a> Flow<'a, '_> {
             self.process(node, call, &given);
         } else if among(name, "dup2 pipe stdin")
             && (any == Some(Origin::Connection)
-                || receiver == any && any.is_some()
                 || receiver == Some(Origin::Connection) && self.code.text(node).contains("stdin"))
         {
             let is_shell =
