@@ -83,7 +83,9 @@ impl Frame {
             Content::Undelivered(notice) => {
                 let why = if notice.reason == Lapse::Expired { "expired" } else { "was returned" };
                 let (id, to) = (&notice.message_id, notice.recipients.join(", "));
-                ("undelivered", format!("Your message {id} {why} before {to} read it."))
+                let detail: String =
+                    notice.detail.iter().flat_map(|detail| [": ", detail]).collect();
+                ("undelivered", format!("Your message {id} {why} before {to} read it{detail}."))
             }
             Content::Other => ("other", letter.entry.body.text().unwrap_or_default().into()),
         };

@@ -30,6 +30,7 @@ mod operator;
 pub mod participant;
 mod pins;
 pub mod ssh_agent;
+mod sites;
 mod transport;
 mod trust;
 pub mod wire;

@@ -182,7 +182,8 @@ impl Audit {
             }
             Some(_) if entry.origin.is_keyless() => {}
             Some(envelope) => {
-                self.registry.advance(envelope, entry.seq).map_err(|refusal| refusal.message)?;
+                let judged = self.registry.advance_from(&entry.origin, envelope, entry.seq);
+                judged.map_err(|refusal| refusal.message)?;
                 self.report.unsigned += u64::from(work::is_vouched(envelope));
                 self.note(entry, envelope)?;
             }

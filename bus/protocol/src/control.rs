@@ -6,11 +6,12 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
+use crate::link::{Export, Hosts, Peer};
 use crate::work::{Close, Open};
 use crate::{Json, Payload, PublicKey, Purpose, SecretKey, Signature, Verified, is_default, json};
 
 /// The types that anyone on the bus may read, because everyone needs them to judge the rest.
-pub const PUBLIC: [&str; 11] = [
+pub const PUBLIC: [&str; 14] = [
     Charter::TYPE,
     Claim::TYPE,
     Rotation::TYPE,
@@ -22,6 +23,9 @@ pub const PUBLIC: [&str; 11] = [
     Enrol::TYPE,
     Open::TYPE,
     Close::TYPE,
+    Peer::TYPE,
+    Export::TYPE,
+    Hosts::TYPE,
 ];
 
 /// Which bus an order is for. A restore starts a new epoch, and so voids orders held back.

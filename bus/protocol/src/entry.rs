@@ -8,7 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 use crate::{
     Envelope, EnvelopeError, Json, PublicKey, Purpose, SecretKey, Signature, Time, Verified,
-    Verifier,
+    Verifier, ask,
 };
 
 /// One row of the log, as received: nothing about it is checked yet.
@@ -151,6 +151,14 @@ impl Entry {
         Digest(hash.finalize().into())
     }
 
+    /// Whether this is a question whose asker takes `reply` by the question's id, and only until
+    /// the deadline that it set.
+    pub fn awaits(&self, reply: &Route) -> bool {
+        (self.route.kind.as_str(), reply.kind.as_str()) == (ask::QUERY, ask::ANSWER)
+            && self.route.expires.is_some()
+            && !self.origin.is_keyless()
+    }
+
     /// Checks the signature under the key that the origin names.
     pub fn verify(&self) -> Result<Verified, EnvelopeError> {
         self.verify_with(&self.origin.key().ok_or(EnvelopeError::Unsigned)?.verifier()?)
@@ -176,6 +184,14 @@ impl Origin {
             Self::Key(key) | Self::Bus(key) | Self::Site { key, .. } => Some(*key),
             Self::Token { key, .. } => *key,
             Self::Import => None,
+        }
+    }
+
+    /// The linked site that carried the entry, if one did.
+    pub fn site(&self) -> Option<PublicKey> {
+        match self {
+            Self::Site { site, .. } => Some(*site),
+            _ => None,
         }
     }
 

@@ -21,7 +21,7 @@ use crate::registry::Room;
 use crate::work::{Fence, Lease};
 use crate::{
     Checkpoint, Entry, Filter, Json, PublicKey, Purpose, Refusal, SecretKey, Signature, Time,
-    Verifier, is_default,
+    Verifier, is_default, link,
 };
 
 /// The version of the stream protocol that this crate speaks.
@@ -228,6 +228,8 @@ pub enum Request {
     },
     /// A question for the judge of the [`JUDGED`](crate::work::JUDGED) types.
     Consult(Json),
+    /// A call about linked sites.
+    Link(Box<link::Request>),
     /// A [`Checkpoint`] for the present head.
     Checkpoint,
     /// Give up the waiting call with this number. Neither call gets a response.
@@ -241,6 +243,10 @@ impl Request {
             Self::Fetch { wait, .. } => *wait,
             Self::Read(read) => read.wait,
             Self::Replies { .. } | Self::Who(Who::Arrival(_)) => true,
+            Self::Link(call) => matches!(
+                **call,
+                link::Request::Depart { .. } | link::Request::Overview { unlike: Some(_) }
+            ),
             _ => false,
         }
     }
@@ -250,6 +256,8 @@ impl Request {
         match self {
             Self::Send { envelope, .. } => 1 + (envelope.text().len() >> 12) as u32,
             Self::Replies { .. } | Self::Who(Who::Arrival(_)) => 2,
+            // Only the link may make this call, and it makes one for each site.
+            Self::Link(call) if matches!(**call, link::Request::Depart { .. }) => 8,
             _ => (crate::limits::PAGE_BYTES >> 12) as u32 / 2,
         }
     }
@@ -361,6 +369,12 @@ pub enum Reply {
     Answer(Json),
     /// To [`Request::Checkpoint`].
     Checkpoint(Checkpoint),
+    /// To [`link::Request::Overview`].
+    Overview(Box<link::Overview>),
+    /// To [`link::Request::Depart`].
+    Batch(Box<link::Batch<link::Hosts>>),
+    /// To [`link::Request::Arrive`].
+    Arrived(Box<link::Arrived>),
     /// To anything.
     Refused(Refusal),
 }
@@ -451,7 +465,7 @@ pub enum State {
     Answered,
     /// Its time to live ran out first.
     Expired,
-    /// The recipient's name was released first.
+    /// The recipient's name was released first, or its site refused the message.
     Returned,
 }
 
@@ -483,6 +497,9 @@ pub struct Agent {
     /// The machine that it is on, if that is known to be another than the bus's own.
     #[serde(skip_serializing_if = "is_default")]
     pub machine: Option<String>,
+    /// The linked site that hosts it, if it is not this bus's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub site: Option<String>,
     /// The roles that its key holds.
     #[serde(skip_serializing_if = "is_default")]
     pub roles: Vec<String>,

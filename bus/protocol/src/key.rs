@@ -59,6 +59,8 @@ pub enum Purpose {
     Rotation,
     /// An invitation's ticket admits a machine's key.
     Enrolment,
+    /// A site vouches for a packet to another.
+    Packet,
 }
 
 /// A key or signature that cannot be used.
@@ -206,6 +208,7 @@ impl Purpose {
             Self::Checkpoint => "hivebus/1 checkpoint\n",
             Self::Rotation => "hivebus/1 rotation\n",
             Self::Enrolment => "hivebus/1 enrolment\n",
+            Self::Packet => "hivebus/1 packet\n",
         };
         let mut message = Vec::from(label);
         for part in parts {

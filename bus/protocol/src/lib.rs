@@ -18,6 +18,7 @@ pub mod frame;
 pub mod json;
 mod key;
 pub mod limits;
+pub mod link;
 pub mod mail;
 pub mod name;
 mod refusal;

@@ -61,3 +61,15 @@ pub const PRESENCE_BYTES: usize = 8 << 10;
 
 /// Time for a new connection to prove its key. Until then it is only a cost.
 pub const HANDSHAKE: Duration = Duration::from_secs(10);
+
+/// Sites that one bus links to. Its link keeps a call waiting for each.
+pub const SITES: usize = 200;
+
+/// Bytes in a batch for a linked site, unless it is one envelope. Either way it fits in a request.
+pub const BATCH_BYTES: usize = 192 << 10;
+
+/// Rotations of one name that a site passes on. A pin that is older has to be forgotten.
+pub const HOSTED_ROTATIONS: usize = 8;
+
+/// How far two sites' clocks may differ before a message seems to have expired on its way.
+pub const CLOCK_LEEWAY: Duration = Duration::from_secs(600);

@@ -70,6 +70,9 @@ pub struct Undelivered {
     pub recipients: Vec<String>,
     /// Why they no longer can.
     pub reason: Lapse,
+    /// Which linked site refused it, and why.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
 }
 
 impl Payload for Undelivered {
@@ -82,6 +85,6 @@ impl Payload for Undelivered {
 pub enum Lapse {
     /// Its time to live ran out.
     Expired,
-    /// The operator released the recipient's name.
+    /// The recipient's name was released, or its site refused the message.
     Returned,
 }

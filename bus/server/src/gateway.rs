@@ -174,7 +174,8 @@ impl Transaction<'_> {
             )
         })?;
         let registry = &self.0.registry;
-        let free = registry.key_of(name).is_none() && registry.machine_of(name).is_none();
+        let far = self.0.far(name).is_ok_and(|far| far.is_some());
+        let free = registry.key_of(name).is_none() && registry.machine_of(name).is_none() && !far;
         Code::NotOwner.unless(free, || {
             format!("a key owns the name {name}, so it is closed to callers without one; use another name")
         })

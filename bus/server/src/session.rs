@@ -13,7 +13,8 @@ use hivebus_protocol::frame::{self, Greeting, Hello, Login, Relay, Reply, Reques
 use hivebus_protocol::mail::Read;
 use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
-    Code, Json, Payload, Purpose, Refusal, Signature, Verified, Verifier, limits, token,
+    Code, Json, Payload, PublicKey, Purpose, Refusal, Signature, Verified, Verifier, limits, link,
+    token,
 };
 use serde::de::IgnoredAny;
 use tokio::io::{ReadHalf, WriteHalf};
@@ -21,7 +22,7 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use crate::artifacts::Artifacts;
-use crate::core::{Call, Op, Peer};
+use crate::core::{Call, Checked, Op, Peer};
 use crate::outbox::{Outbox, Replier};
 use crate::{Bus, Door};
 
@@ -36,6 +37,8 @@ struct Session<'a, S> {
     /// The name that has logged in.
     name: String,
     reader: FrameReader<ReadHalf<S>>,
+    /// The keys of far names, on a link's connection.
+    far_keys: HashMap<PublicKey, Verifier>,
 }
 
 /// What a login leaves: the proven key, and a signal that the core has let the connection go.
@@ -56,6 +59,7 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
         relay: None,
         name: String::new(),
         reader: FrameReader::new(reader, limits::REQUEST_BYTES),
+        far_keys: HashMap::new(),
     };
     let Ok(Ok(Some((key, let_go)))) = timeout(limits::HANDSHAKE, session.greet(&mut writer)).await
     else {
@@ -188,6 +192,12 @@ impl<S: Stream> Session<'_, S> {
                 .await?;
                 Ok(None)
             }
+            Request::Link(call) => Ok(Some(match *call {
+                link::Request::Arrive(arrival) => {
+                    Op::Arrive(Checked::new(arrival, &mut self.far_keys).await.into())
+                }
+                call => Op::Other(Request::Link(call.into())),
+            })),
             request => Ok(Some(Op::Other(request))),
         }
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use hivebus_protocol::{Entry, Envelope, Filter, Payload, Registry, Time, Verified, control};
+use hivebus_protocol::{
+    Entry, Envelope, Filter, Origin, Payload, Registry, Time, Verified, control,
+};
 use serde::{Deserialize, Serialize};
 
 use super::actions::Intended;
@@ -56,12 +58,14 @@ impl<S: State> Machine<S> {
     /// place. The bus checked the same, but is not taken at its word.
     pub fn step(&mut self, participant: &Participant<S>, entry: &Entry) -> Vec<Envelope> {
         match entry.verify().ok().filter(|_| !entry.origin.is_keyless()) {
-            Some(envelope) => self.step_verified(participant, &envelope, entry.seq, entry.at),
+            Some(envelope) => {
+                self.step_from(&entry.origin, participant, &envelope, entry.seq, entry.at)
+            }
             None => Vec::new(),
         }
     }
 
-    /// As [`step`](Self::step), for an entry whose signature has been checked already.
+    /// As [`step`](Self::step), for an entry of this bus's own whose signature has been checked already.
     pub fn step_verified(
         &mut self,
         participant: &Participant<S>,
@@ -69,8 +73,19 @@ impl<S: State> Machine<S> {
         seq: u64,
         at: Time,
     ) -> Vec<Envelope> {
+        self.step_from(&Origin::Key(envelope.signer()), participant, envelope, seq, at)
+    }
+
+    fn step_from(
+        &mut self,
+        origin: &Origin,
+        participant: &Participant<S>,
+        envelope: &Verified,
+        seq: u64,
+        at: Time,
+    ) -> Vec<Envelope> {
         let foreign = NOTES_TO_SELF.contains(&envelope.kind.as_str()) && envelope.from != self.name;
-        if foreign || self.registry.advance(envelope, seq).is_err() {
+        if foreign || self.registry.advance_from(origin, envelope, seq).is_err() {
             return Vec::new();
         }
         let mut actions = Actions::new(&self.name, seq, at);
@@ -92,9 +107,14 @@ impl<S: State> Machine<S> {
             }
             _ => {}
         }
+        // A far name has no authority here, whatever its key was granted.
+        let local = origin.site().is_none();
         for handler in participant.handlers.get(envelope.kind.as_str()).into_iter().flatten() {
-            if handler.role.is_none_or(|role| self.registry.holds(envelope.signer(), role)) {
-                let signer = self.registry.authority(&envelope.from, envelope.signer());
+            if handler.role.is_none_or(|role| local && self.registry.holds(envelope.signer(), role))
+            {
+                let signer =
+                    local.then(|| self.registry.authority(&envelope.from, envelope.signer()));
+                let signer = signer.unwrap_or_default();
                 let event = Event { payload: (), envelope: envelope.clone(), signer, seq, at };
                 (handler.handle)(&mut self.state, event, &mut actions);
             }

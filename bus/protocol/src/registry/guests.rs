@@ -103,6 +103,7 @@ impl Registry {
         let (sponsor, thread, Open { guest, key, lent }) =
             (&envelope.from, &envelope.thread_id, envelope.payload()?);
         name::check("name", &guest)?;
+        self.check_not_far(&guest)?;
         let below = guest.strip_prefix(sponsor.as_str()).is_some_and(|rest| rest.starts_with('/'));
         Code::Forbidden
             .unless(below && self.machine_of(&guest) == self.machine_of(sponsor), || {
@@ -163,9 +164,10 @@ impl Registry {
         self.check_free(&prefix)?;
         // The names of a machine that was released may wait there for its successor.
         let below = format!("{prefix}/");
-        if self.owner(&prefix).is_none()
-            && let Some((taken, _)) = self.names().find(|(name, _)| name.starts_with(&below))
-        {
+        let local = self.names().map(|(name, _)| name).filter(|_| self.owner(&prefix).is_none());
+        let far = self.sites.values().flat_map(|site| site.hosts.names.keys());
+        let far = far.filter(|name| self.far(name).is_some());
+        if let Some(taken) = local.chain(far).find(|name| name.starts_with(&below)) {
             return Err(Code::Conflict
                 .because(format!("{taken} already lies below {prefix}; choose another prefix")));
         }

@@ -8,6 +8,7 @@ mod guests;
 mod names;
 mod orders;
 mod rooms;
+mod sites;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -15,14 +16,18 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 pub use self::guests::{Invitation, Task};
+pub use self::sites::{Far, Site};
 use crate::control::{
     Charter, Claim, Directive, Enrol, Forward, Grant, Handle, Invite, Join, Leave, Pruned, Release,
     Restrict, Retention, Revoke, Rotation,
 };
+use crate::link::{Bounce, Export, Hosts, Peer};
 use crate::mail::{Message, Read, Undelivered};
 use crate::name::{BUS, OPERATOR};
 use crate::work::{Artifact, Close, Open};
-use crate::{Code, Payload, PublicKey, Refusal, Scope, Verified, ask, is_default, type_matches};
+use crate::{
+    Code, Origin, Payload, PublicKey, Refusal, Scope, Verified, ask, is_default, type_matches,
+};
 
 /// The state of names, roles and rooms.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +40,10 @@ pub struct Registry {
     spent: BTreeSet<String>,
     tasks: BTreeMap<String, Task>,
     invitations: BTreeMap<PublicKey, Invitation>,
+    #[serde(default)]
+    sites: BTreeMap<PublicKey, Site>,
+    #[serde(default)]
+    exports: BTreeSet<String>,
 }
 
 /// One piece of a [`Registry`]. A later fact with the same [`Fact::slot`] replaces an earlier one.
@@ -57,6 +66,10 @@ pub enum Fact {
     Task(String, Task),
     /// The invitation with a ticket.
     Invitation(PublicKey, Invitation),
+    /// The site with a key, or `None` once it is unlinked.
+    Site(PublicKey, Option<Site>),
+    /// What crosses to linked sites.
+    Exports(BTreeSet<String>),
 }
 
 /// What is known of a name.
@@ -151,6 +164,8 @@ impl Registry {
             | Release::TYPE
             | Retention::TYPE
             | Invite::TYPE
+            | Peer::TYPE
+            | Export::TYPE
             | Directive::TYPE => self.judge_order(envelope, seq),
             Forward::TYPE => self.judge_forward(envelope, seq),
             _ => self.check_may_send(envelope).map(|()| Vec::new()),
@@ -168,12 +183,27 @@ impl Registry {
             Fact::Spent(id) => _ = self.spent.insert(id),
             Fact::Task(thread, task) => _ = self.tasks.insert(thread, task),
             Fact::Invitation(ticket, invitation) => _ = self.invitations.insert(ticket, invitation),
+            Fact::Site(key, Some(site)) => _ = self.sites.insert(key, site),
+            Fact::Site(key, None) => _ = self.sites.remove(&key),
+            Fact::Exports(exports) => self.exports = exports,
         }
     }
 
     /// Judges `envelope` and records what it changes.
     pub fn advance(&mut self, envelope: &Verified, seq: u64) -> Result<(), Refusal> {
         self.judge(envelope, seq)?.into_iter().for_each(|fact| self.apply(fact));
+        Ok(())
+    }
+
+    /// As [`Registry::advance`], for an envelope that may have come from a linked site.
+    pub fn advance_from(
+        &mut self,
+        origin: &Origin,
+        envelope: &Verified,
+        seq: u64,
+    ) -> Result<(), Refusal> {
+        let Some(site) = origin.site() else { return self.advance(envelope, seq) };
+        self.judge_far(site, envelope, seq)?.into_iter().for_each(|fact| self.apply(fact));
         Ok(())
     }
 
@@ -260,7 +290,8 @@ impl Registry {
     fn check_may_send(&self, envelope: &Verified) -> Result<(), Refusal> {
         let (from, kind) = (envelope.from.as_str(), envelope.kind.as_str());
         match kind {
-            Pruned::TYPE | Undelivered::TYPE => {
+            Hosts::TYPE => Err(Code::Forbidden.because(format!("only a linked site sends {kind}"))),
+            Pruned::TYPE | Undelivered::TYPE | Bounce::TYPE => {
                 Code::Forbidden.unless(from == BUS, || format!("only the bus sends {kind}"))
             }
             ask::QUERY | ask::ANSWER | Message::TYPE | Read::TYPE | Artifact::TYPE => Ok(()),
@@ -299,6 +330,8 @@ impl Fact {
             Self::Spent(id) => format!("spent {id}"),
             Self::Task(thread, _) => format!("task {thread}"),
             Self::Invitation(ticket, _) => format!("invitation {ticket}"),
+            Self::Site(key, _) => format!("site {key}"),
+            Self::Exports(_) => "exports".into(),
         }
     }
 }

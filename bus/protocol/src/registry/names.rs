@@ -56,6 +56,7 @@ impl Registry {
     }
 
     pub(super) fn check_free(&self, name: &str) -> Result<(), Refusal> {
+        self.check_not_far(name)?;
         self.key_of(name).map_or(Ok(()), |owner| Err(taken(name, owner)))
     }
 

@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::{Fact, Judgement, Owner, Registry, Standing};
 use crate::control::{BusId, Directive, Forward, Grant, Invite, Release, Retention, Revoke};
+use crate::link::{Export, Peer};
 use crate::name::{self, BUS, OPERATOR};
 use crate::{Code, Payload, PublicKey, Refusal, Verified, Verifier};
 
@@ -33,6 +34,8 @@ impl Registry {
             Revoke::TYPE => self.judge_revoke(order.payload()?)?,
             Release::TYPE => self.judge_release(order.payload()?, seq)?,
             Invite::TYPE => self.judge_invite(order.payload()?, seq)?,
+            Peer::TYPE => self.judge_peer(order.payload()?, seq)?,
+            Export::TYPE => self.judge_export(order.payload()?)?,
             Retention::TYPE => {
                 vec![Fact::Retention(
                     order.payload::<Retention>()?.seconds.map(Duration::from_secs),

@@ -1,14 +1,14 @@
 //! A connection's calls, and how one waits: it is parked on a topic, and run again when that stirs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use hivebus_protocol::frame::{Reply, Request, Terms};
 use hivebus_protocol::mail::Lane;
 use hivebus_protocol::work::Artifact;
-use hivebus_protocol::{Refusal, Verified};
+use hivebus_protocol::{PublicKey, Refusal, Verified};
 use tokio::sync::oneshot;
 
-use super::{Core, Failure, Mailbox, weight};
+use super::{Checked, Core, Failure, Mailbox, weight};
 use crate::outbox::Replier;
 
 /// Replies to one transaction that this thread writes itself. With more, the bus is busy, and the
@@ -28,6 +28,8 @@ pub(crate) struct Call {
 pub(crate) enum Op {
     /// The connection's own task has checked the signature, so that many can do so at once.
     Send(Box<Verified>, Terms),
+    /// Likewise for what a linked site sent.
+    Arrive(Box<Checked>),
     Other(Request),
 }
 
@@ -39,6 +41,8 @@ pub(crate) enum Topic {
     Replies(u64),
     Arrival(String),
     Thread(String),
+    Links,
+    Outbound(PublicKey),
 }
 
 /// How far a call got.
@@ -166,6 +170,9 @@ impl Core {
             Op::Send(envelope, terms) => {
                 self.send(envelope, terms, machine).map(Reply::Receipt).map(Step::Done)
             }
+            Op::Arrive(checked) => self
+                .arrive(&name, checked)
+                .map(|arrived| Step::Done(Reply::Arrived(arrived.into()))),
             Op::Other(request) => self.serve(call.connection, &name, request),
         };
         match step.map_err(|failure| self.refusal(failure)) {
@@ -193,7 +200,8 @@ impl Core {
             }
             Request::Replies { id, after } => return self.replies(name, id, *after),
             Request::Read(read) => return self.read(connection, name, read),
-            Request::Who(who) => return self.who(who),
+            Request::Who(who) => return self.who(name, who),
+            Request::Link(call) => return self.serve_link(name, call),
             Request::Present(presence) => {
                 self.present(connection, presence).map(|()| Reply::Welcome)?
             }
@@ -207,7 +215,12 @@ impl Core {
             Request::Rotations { name } => Reply::Page(self.rotations(name)?),
             Request::Rooms => {
                 let open = self.registry.rooms().iter().filter(|(_, room)| room.admits(name));
-                Reply::Rooms(open.map(|(name, room)| (name.clone(), room.clone())).collect())
+                let mut rooms: BTreeMap<_, _> =
+                    open.map(|(name, room)| (name.clone(), room.clone())).collect();
+                for (name, room) in &mut rooms {
+                    room.members.extend(self.far_members(name)?);
+                }
+                Reply::Rooms(rooms)
             }
             Request::LastId { prefix } => {
                 Reply::Id(self.store.last_id(prefix, name, self.released(name))?)
@@ -228,7 +241,11 @@ fn finish(replier: Replier, result: Result<Step, Refusal>, at_once: bool) {
         Reply::Page(page) => {
             page.entries.iter().map(|entry| weight(entry)).sum::<usize>() < BRIEF_BYTES
         }
-        reply => matches!(reply, Reply::Receipt(_)),
+        Reply::Batch(batch) => {
+            let bytes = batch.items.iter().map(|item| item.envelope.text().len()).sum::<usize>();
+            batch.hosts.is_none() && bytes < BRIEF_BYTES
+        }
+        reply => matches!(reply, Reply::Receipt(_) | Reply::Arrived(_)),
     };
     match result {
         Ok(Step::Done(reply)) if at_once && brief(&reply) => replier.send_at_once(reply),

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use hivebus_protocol::frame::State;
+use hivebus_protocol::link::Bounce;
 use hivebus_protocol::mail::{self, Lane, Lapse, Undelivered};
 use hivebus_protocol::name::{self, BUS};
 use hivebus_protocol::{Code, Entry, Envelope, Route, Time, ask, limits};
@@ -50,10 +51,13 @@ impl Core {
         let mut mailboxes = Vec::new();
         for to in &route.to {
             if name::is_room(to) {
-                let room =
-                    self.registry.rooms().get(to).ok_or_else(|| self.unknown(to, &route.from))?;
-                mailboxes
-                    .extend(room.members.iter().filter(|member| **member != route.from).cloned());
+                let room = self.registry.rooms().get(to);
+                if room.is_none() && self.registry.sharing(to).next().is_none() {
+                    return Err(self.unknown(to, &route.from).into());
+                }
+                let members = room.into_iter().flat_map(|room| &room.members);
+                mailboxes.extend(members.filter(|member| **member != route.from).cloned());
+                mailboxes.extend(self.far_members(to)?);
                 continue;
             }
             Code::Invalid.unless(to != BUS, || "the bus has no mailbox")?;
@@ -67,7 +71,8 @@ impl Core {
             Code::Invalid.unless(self.registry.machine_of(to) != Some(to), || {
                 format!("{to} is a machine, and reads no mail; its agents are called {to}/NAME")
             })?;
-            let revoked = self.registry.key_of(to).is_some_and(|key| self.registry.is_revoked(key));
+            let key = self.registry.key_of(to).or_else(|| Some(self.registry.far(to)?.hosted.key));
+            let revoked = key.is_some_and(|key| self.registry.is_revoked(key));
             Code::Finished.unless(!revoked, || {
                 format!("the key of {to} is revoked, so it cannot read mail")
             })?;
@@ -180,7 +185,7 @@ impl Core {
         expired.dedup();
         for seq in expired {
             let message = self.entry(seq)?;
-            self.lapse(&message, self.unread_by(&message)?, Lapse::Expired)?;
+            self.lapse(&message, self.unread_by(&message)?, Lapse::Expired, None)?;
         }
         self.mailboxes.next_expiry = self.store.next_expiry()?;
         Ok(())
@@ -190,23 +195,30 @@ impl Core {
     pub(super) fn return_mail(&mut self, name: &str) -> Result<(), Failure> {
         for lane in [Lane::Mail, Lane::Questions] {
             for seq in self.store.unread(lane, name, 0, usize::MAX)? {
-                self.lapse(&*self.entry(seq)?, vec![name.into()], Lapse::Returned)?;
+                let message = self.entry(seq)?;
+                self.lapse(&message, vec![name.into()], Lapse::Returned, None)?;
+                if let Some(site) = message.origin.site() {
+                    let (message_id, recipients) = (message.route.id.clone(), vec![name.into()]);
+                    let (digest, reason) = (message.digest, Code::Finished);
+                    self.bounce(site, &Bounce { message_id, digest, recipients, reason })?;
+                }
             }
         }
         Ok(())
     }
 
     /// Logs that `recipients` will never read `message`, and tells its sender.
-    fn lapse(
+    pub(super) fn lapse(
         &mut self,
         message: &Entry,
         recipients: Vec<String>,
         reason: Lapse,
+        detail: Option<String>,
     ) -> Result<(), Failure> {
         let Route { id, from, thread, kind, .. } = &message.route;
         // Askers and answerers keep their own time, and v0 callers expect no notices.
         let told = matches!(message.origin, hivebus_protocol::Origin::Key(_))
-            && ![ask::QUERY, ask::ANSWER].contains(&kind.as_str())
+            && (detail.is_some() || ![ask::QUERY, ask::ANSWER].contains(&kind.as_str()))
             && message.seq > self.released(from);
         let state = if reason == Lapse::Expired { State::Expired } else { State::Returned };
         // A large room's members may not fit in one envelope.
@@ -216,6 +228,7 @@ impl Core {
                 seq: message.seq,
                 recipients: recipients.into(),
                 reason,
+                detail: detail.clone(),
             };
             let mut notice = Envelope::new(BUS, &notice, self.now).to([from]);
             if !thread.is_empty() {

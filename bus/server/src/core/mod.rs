@@ -8,6 +8,7 @@ mod charter;
 mod doors;
 mod guards;
 mod judged;
+mod link;
 mod mailbox;
 mod rate;
 mod reads;
@@ -26,6 +27,7 @@ use hivebus_protocol::{
 };
 
 pub(crate) use self::calls::{Call, Op, Topic};
+pub(crate) use self::link::Checked;
 pub(crate) use self::roster::Peer;
 use crate::error::At;
 use crate::history::History;
@@ -75,6 +77,7 @@ pub(crate) struct Core {
     pub(crate) now: Time,
     pub(crate) log: Log,
     mailboxes: mailbox::Mailboxes,
+    links: link::Links,
     rates: rate::Rates,
     roster: roster::Roster,
     pub(crate) waiting: calls::Waiting,
@@ -107,6 +110,7 @@ impl Core {
             now: config.clock.now(),
             log: Log::default(),
             mailboxes: mailbox::Mailboxes::default(),
+            links: link::Links::default(),
             rates: rate::Rates::new(config.sends_per_second),
             roster: roster::Roster::default(),
             waiting: calls::Waiting::default(),
@@ -254,6 +258,8 @@ impl Core {
             ..Log::default()
         });
         self.mailboxes = mailbox::Mailboxes::load(&self.store)?;
+        self.links = link::Links::default();
+        self.waiting.stir(Topic::Links);
         self.pruning = retention::Pruning::load(&self.store, self.now)?;
         self.quiet_at = Some(Instant::now() + QUIET);
         Ok(())

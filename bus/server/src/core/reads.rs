@@ -56,6 +56,9 @@ impl Core {
     }
 
     pub(super) fn rotations(&self, name: &str) -> Result<Page, Failure> {
+        if let Some(far) = self.far(name)? {
+            return Ok(self.far_rotations(far));
+        }
         let rotations = self.registry.owner(name).map_or(&[][..], |owner| &owner.rotations);
         let newest = &rotations[rotations.len().saturating_sub(limits::PAGE_ENTRIES)..];
         self.page_of(newest.into(), Cursor::default(), limits::PAGE_ENTRIES)

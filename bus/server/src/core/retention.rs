@@ -60,7 +60,9 @@ impl Core {
     fn is_finished(&self, entry: &Entry) -> Result<bool, Failure> {
         let (kind, thread) = (&entry.route.kind, &entry.route.thread);
         if kind != work::OUTPUT {
-            return Ok(mail::is_talk(kind) && self.unread_by(entry)?.is_empty());
+            return Ok(mail::is_talk(kind)
+                && self.unread_by(entry)?.is_empty()
+                && !self.is_outbound(entry.seq)?);
         }
         let open = self.registry.task(thread).is_some_and(|task| !task.closed);
         if open && self.store.note::<u64>(PASSED_OUTPUT, thread)?.is_none() {

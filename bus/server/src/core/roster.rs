@@ -72,6 +72,14 @@ impl Roster {
         connections.iter().map(|id| (*id, roles(id))).collect()
     }
 
+    pub(super) fn is_online(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub(super) fn online(&self) -> impl Iterator<Item = &String> {
+        self.by_name.keys()
+    }
+
     fn of(&self, name: &str) -> impl Iterator<Item = &Peer> {
         self.by_name.get(name).into_iter().flatten().map(|id| &self.peers[id])
     }
@@ -99,6 +107,7 @@ impl Core {
         self.check_sole_checkout(connection, &peer.name, &peer.presence)?;
         self.remember(&peer, &peer.presence)?;
         self.roster.by_name.entry(peer.name.clone()).or_default().push(connection);
+        self.note_presence(&peer.name);
         self.roster.peers.insert(connection, peer);
         Ok(())
     }
@@ -108,6 +117,7 @@ impl Core {
         let peer = &self.roster.peers[&connection];
         self.check_sole_checkout(connection, &peer.name, presence)?;
         self.remember(peer, presence)?;
+        self.note_presence(&peer.name.clone());
         self.roster
             .peer_mut(connection)
             .into_iter()
@@ -178,6 +188,7 @@ impl Core {
             }
         }
         peer.parked.iter().for_each(|(id, topic)| self.waiting.remove(topic, connection, *id));
+        self.note_presence(&peer.name);
         self.defer(|_| drop(peer));
     }
 
@@ -192,7 +203,7 @@ impl Core {
         }
     }
 
-    pub(super) fn who(&self, who: &Who) -> Result<Step, Failure> {
+    pub(super) fn who(&self, asker: &str, who: &Who) -> Result<Step, Failure> {
         let agents = match who {
             Who::Name(name) | Who::Arrival(name) if self.is_known(name)? => vec![self.agent(name)?],
             Who::Name(name) => return Err(self.unknown(name, "").into()),
@@ -208,7 +219,10 @@ impl Core {
                 holders.map(|(name, _)| self.agent(name)).collect::<Result<_, _>>()?
             }
             Who::Answering => {
-                self.everyone()?.into_iter().filter(|a| !a.presence.answers.is_empty()).collect()
+                let crosses = self.registry.is_exported(asker);
+                let open =
+                    |a: &Agent| !a.presence.answers.is_empty() && (crosses || a.site.is_none());
+                self.everyone()?.into_iter().filter(open).collect()
             }
             Who::Handle(wanted) => {
                 let repository = |agent: &Agent| {
@@ -226,15 +240,20 @@ impl Core {
         Ok(Step::Done(Reply::Agents(agents)))
     }
 
-    /// Whether a key owns the name, or a keyless caller has ever used it.
+    /// Whether a key owns the name, a site hosts it, or a keyless caller has ever used it.
     pub(super) fn is_known(&self, name: &str) -> Result<bool, Failure> {
-        Ok(self.registry.key_of(name).is_some() || self.store.has_session(name)?)
+        Ok(self.registry.key_of(name).is_some()
+            || self.registry.far(name).is_some()
+            || self.store.has_session(name)?)
     }
 
     /// The name's key, and whether it is online.
     pub(crate) fn reach(&self, name: &str) -> Result<(Option<PublicKey>, bool), Failure> {
         if let Some(key) = self.registry.key_of(name) {
             return Ok((Some(key), self.roster.by_name.contains_key(name)));
+        }
+        if let Some(far) = self.far(name)? {
+            return Ok((Some(far.hosted.key), self.far_presence(far.site, name).is_some()));
         }
         let live = self.store.sessions(Sessions::Name(name), self.now)?;
         Ok((live.first().and_then(|session| session.key), !live.is_empty()))
@@ -247,6 +266,7 @@ impl Core {
             .registry
             .names()
             .map(|(name, _)| name)
+            .chain(self.far_names())
             .chain(live.iter().map(|session| &session.name));
         let rooms = self
             .registry
@@ -264,9 +284,16 @@ impl Core {
         Code::UnknownName.because(format!("no {what} is called {wanted:?}; {next_step}"))
     }
 
-    /// Every name that a key owns or a live session uses.
+    fn far_names(&self) -> impl Iterator<Item = &String> {
+        self.registry.sites().values().flat_map(|site| site.hosts.names.keys())
+    }
+
+    /// Every name that a key owns, a site hosts or a live session uses.
     pub(crate) fn everyone(&self) -> Result<Vec<Agent>, Failure> {
         let mut agents = BTreeMap::new();
+        for name in self.far_names() {
+            agents.extend(self.far_agent(name)?.map(|agent| (name.clone(), agent)));
+        }
         for session in self.store.sessions(Sessions::All, self.now)?.into_iter().rev() {
             agents.insert(session.name.clone(), keyless(session, self.now));
         }
@@ -277,6 +304,9 @@ impl Core {
     }
 
     pub(crate) fn agent(&self, name: &str) -> Result<Agent, Failure> {
+        if let Some(agent) = self.far_agent(name)? {
+            return Ok(agent);
+        }
         let Some(key) = self.registry.key_of(name) else {
             let mut sessions = self.store.sessions(Sessions::Name(name), Time::ZERO)?;
             sessions.sort_by_key(|session| session.live_until <= self.now);
@@ -294,6 +324,7 @@ impl Core {
             key: Some(key),
             online: self.roster.by_name.contains_key(name),
             keyless: false,
+            site: None,
             guest: self.registry.task_of(name).is_some(),
             finished: self.registry.task_of(name).is_some_and(|task| task.closed),
             enrolled: self.registry.machine_of(name) == Some(name),

@@ -8,7 +8,7 @@ use hivebus_protocol::name::{self, BUS, OPERATOR};
 use hivebus_protocol::registry::Fact;
 use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
-    Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, ask, limits, type_matches,
+    Body, Code, Digest, Entry, Origin, Payload, Refusal, Route, Verified, limits, type_matches,
 };
 
 use super::{Core, Failure, Topic};
@@ -77,7 +77,9 @@ impl Core {
             terms.queue,
             owed,
         )?;
-        for message in read.unwrap_or_default() {
+        let read = read.unwrap_or_default();
+        self.return_receipt(&entry, &read)?;
+        for message in read {
             self.settle(&message, &envelope.from, State::Read, entry.seq)?;
         }
         if let Some(lease) = lease {
@@ -116,12 +118,8 @@ impl Core {
     ) -> Result<Arc<Entry>, Failure> {
         check_sizes(&route, &body)?;
         let original = self.replied_to(&route)?;
-        // An asker that set a deadline takes its answers by the question's id, and only until then.
-        let awaited = original.as_ref().is_some_and(|question| {
-            (question.route.kind.as_str(), route.kind.as_str()) == (ask::QUERY, ask::ANSWER)
-                && question.route.expires.is_some()
-                && !question.origin.is_keyless()
-        });
+        let awaited = original.as_ref().is_some_and(|question| question.awaits(&route));
+        let sites = self.sites_for(&origin, &route)?;
         if let Some(lane) = Lane::of(&route.kind).filter(|_| !awaited) {
             route.mailboxes = self.mailboxes_for(lane, &route, queue)?;
         }
@@ -134,11 +132,19 @@ impl Core {
             self.rates.spend(&route.from, self.now)?;
         }
         let entry = self.append(origin, route, body)?;
-        if let Some(original) = original {
-            self.settle(&original, &entry.route.from, State::Answered, entry.seq)?;
-            self.waiting.stir(Topic::Replies(original.seq));
-        }
+        self.note_reply(original.as_deref(), &entry)?;
+        self.send_across(sites, entry.seq)?;
         Ok(entry)
+    }
+
+    pub(super) fn note_reply(
+        &mut self,
+        original: Option<&Entry>,
+        reply: &Entry,
+    ) -> Result<(), Failure> {
+        let Some(original) = original else { return Ok(()) };
+        self.waiting.stir(Topic::Replies(original.seq));
+        self.settle(original, &reply.route.from, State::Answered, reply.seq)
     }
 
     /// Whether a nearly full disk refuses this: talk, and whatever else needs no grant and may be large.
@@ -157,6 +163,7 @@ impl Core {
             self.store.put_fact(&fact)?;
             let before = self.roster.standing_before(&fact, &self.registry);
             self.registry.apply(fact.clone());
+            self.relink(&fact)?;
             match fact {
                 Fact::Name(name, owner) if owner.key.is_none() => self.return_mail(&name)?,
                 Fact::Name(name, _) => self.waiting.stir(Topic::Arrival(name)),
@@ -199,7 +206,7 @@ impl Core {
     }
 
     /// The message that `reply` answers: one that its sender was given, from someone it addresses.
-    fn replied_to(&self, reply: &Route) -> Result<Option<Arc<Entry>>, Failure> {
+    pub(super) fn replied_to(&self, reply: &Route) -> Result<Option<Arc<Entry>>, Failure> {
         if reply.reply_to.is_empty() {
             return Ok(None);
         }
@@ -238,7 +245,7 @@ impl Core {
     }
 }
 
-fn check_sizes(route: &Route, body: &Body) -> Result<(), Refusal> {
+pub(super) fn check_sizes(route: &Route, body: &Body) -> Result<(), Refusal> {
     let within = |what, size, limit| {
         Code::Invalid
             .unless(size <= limit, || format!("{what} is {size}, and the limit is {limit}"))

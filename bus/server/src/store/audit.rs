@@ -16,16 +16,18 @@ const REMOVED: &str = "
         )
     ) LIMIT 1";
 
+/// Lane 2 is what linked sites have yet to confirm, which the log does not record.
 const DIVERTED: &str = "
     SELECT seq FROM unread LEFT JOIN log USING (seq)
-    WHERE recipient NOT IN (SELECT value FROM json_each(route, '$.mailboxes'))
+    WHERE lane != 2 AND (recipient NOT IN (SELECT value FROM json_each(route, '$.mailboxes'))
     OR lane != (route ->> 'type' = ?1)
     OR (expires IS NULL) != (route ->> 'expires' IS NULL)
     OR abs(expires / 1e6 - unixepoch(route ->> 'expires', 'subsec')) > 1
-    OR EXISTS (SELECT 1 FROM outcomes o WHERE o.seq = unread.seq AND o.recipient = unread.recipient)
+    OR EXISTS (SELECT 1 FROM outcomes o WHERE o.seq = unread.seq AND o.recipient = unread.recipient))
     LIMIT 1";
 
-/// The bus signs for a keyless reader, and names it as the receipt's recipient.
+/// The bus signs for a keyless reader, and names it as the receipt's recipient. A far reader's
+/// receipt has its own site's numbers, so there the digest counts.
 const UNPROVEN: &str = r#"
     SELECT o.seq FROM outcomes o
     LEFT JOIN log m ON m.seq = o.seq LEFT JOIN log p ON p.seq = o.proof
@@ -33,7 +35,7 @@ const UNPROVEN: &str = r#"
         WHEN '"answered"' THEN p.route ->> 'from' = o.recipient AND p.route ->> 'reply_to' = m.route ->> 'id'
         WHEN '"read"' THEN p.route ->> 'type' = ?1
             AND o.recipient = iif(p.route ->> 'from' = 'bus', p.route ->> '$.to[0]', p.route ->> 'from')
-            AND instr(p.body, '[' || o.seq || ',') > 0
+            AND instr(p.body, iif(p.origin -> 'site' IS NULL, '[' || o.seq || ',', lower(hex(m.digest)))) > 0
         ELSE p.route ->> 'type' = ?2 AND p.body ->> '$.payload.seq' = o.seq
             AND p.body -> '$.payload.reason' = o.state
             AND o.recipient IN (SELECT value FROM json_each(p.body, '$.payload.recipients'))

@@ -2,6 +2,7 @@
 
 mod audit;
 mod judged;
+mod link;
 mod log;
 mod mail;
 mod open;

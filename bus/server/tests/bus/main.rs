@@ -14,5 +14,6 @@ mod mail;
 mod retention;
 mod rig;
 mod runner;
+mod sites;
 mod streams;
 mod tasks;

@@ -269,6 +269,9 @@ fn body(letter: &Letter) -> String {
             let (id, recipients) = (&notice.message_id, notice.recipients.join(", "));
             match notice.reason {
                 Lapse::Expired => format!("Your message {id} expired before {recipients} read it."),
+                Lapse::Returned if let Some(detail) = &notice.detail => {
+                    format!("Your message {id} did not reach {recipients}: {detail}.")
+                }
                 Lapse::Returned => format!(
                     "Your message {id} was returned unread: the name {recipients} was released."
                 ),
