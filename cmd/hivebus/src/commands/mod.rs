@@ -15,6 +15,7 @@ mod inbox;
 mod intake;
 mod keys;
 mod ledger;
+mod link;
 mod live;
 mod log;
 pub(crate) mod machines;
@@ -111,6 +112,8 @@ pub(crate) enum Command {
     Invite(machines::Invite),
     /// Make another machine's bus the default here
     Join(machines::Join),
+    /// Link this bus to others through NATS JetStream
+    Link(Box<link::Link>),
     /// Report a problem, with evidence whose secrets are redacted
     Report(Box<intake::Report>),
     /// List, show, add to and close threads
@@ -262,6 +265,7 @@ impl Command {
             Self::Permit(command) => boxed(async move || command.run()),
             Self::Invite(command) => boxed(move || command.run(out)),
             Self::Join(command) => boxed(move || command.run(out)),
+            Self::Link(command) => boxed(move || command.run(out)),
             Self::Report(command) => boxed(move || command.run(out)),
             Self::Thread(command) => boxed(move || command.run(out)),
             Self::Clarify(command) => boxed(move || command.run(out)),

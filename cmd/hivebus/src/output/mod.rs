@@ -9,6 +9,9 @@ use clap::ValueEnum;
 use hivebus_protocol::{PublicKey, json};
 use rustix::event::PollFlags;
 use serde::Serialize;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 pub(crate) use self::table::Table;
 use crate::flags::is_ready;
@@ -147,6 +150,9 @@ pub(crate) fn log_to_stderr() {
         .without_time()
         .with_level(false)
         .with_target(false)
+        .finish()
+        // The link says in its own words what it needs to of NATS.
+        .with(Targets::new().with_default(Level::INFO).with_target("async_nats", LevelFilter::OFF))
         .init();
 }
 
