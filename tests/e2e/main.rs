@@ -9,6 +9,7 @@ mod fleet;
 mod http;
 mod intake;
 mod ledger;
+mod link;
 mod live;
 mod machines;
 mod sandbox;

@@ -49,12 +49,17 @@ pub(crate) fn reader_name(n: usize) -> String {
 
 impl Load<Client, (Client, Inbox)> {
     pub(crate) async fn on(bus: &Bus) -> Result<Self> {
+        Self::between(bus, bus).await
+    }
+
+    /// With the senders on one bus and the readers on another.
+    pub(crate) async fn between(near: &Bus, far: &Bus) -> Result<Self> {
         let mut load = Self { senders: Vec::new(), readers: Vec::new() };
         for n in 0..SENDERS {
-            load.senders.push(bus.connect(&sender_name(n)).await?);
+            load.senders.push(near.connect(&sender_name(n)).await?);
         }
         for n in 0..READERS {
-            let client = bus.connect(&reader_name(n)).await?;
+            let client = far.connect(&reader_name(n)).await?;
             load.readers.push((client.clone(), client.inbox()));
         }
         Ok(load)

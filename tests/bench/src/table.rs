@@ -33,6 +33,8 @@ pub(crate) enum Goal {
     Cost(f64),
     /// At most this much, in the figure's own unit.
     AtMost(f64),
+    /// At least this much.
+    AtLeast(f64),
 }
 
 pub(crate) fn render(rows: &[Row]) -> String {
@@ -77,6 +79,7 @@ impl fmt::Display for Row {
             Goal::Speed(least) => (format!("≥ {least}×"), Some(speed >= least)),
             Goal::Cost(most) => (format!("≤ {most}×"), Some(share <= most)),
             Goal::AtMost(most) => (format!("≤ {}", Figure(most, *unit)), Some(*amount <= most)),
+            Goal::AtLeast(least) => (format!("≥ {}", Figure(least, *unit)), Some(*amount >= least)),
         };
         let result = met.map_or("", |met| if met { "met" } else { "**short**" });
         let peer = peer.map(|(name, figure)| format!("{figure}, {name}")).unwrap_or_default();

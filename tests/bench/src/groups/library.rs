@@ -23,9 +23,9 @@ use crate::process::Process;
 use crate::table::{Figure, Goal, Row, Unit};
 use crate::timing::{Background, PATIENCE, rounds, runtime};
 
-const ASKER: &str = "asker";
-const ANSWERER: &str = "answerer";
-const TTL: Duration = Duration::from_secs(30);
+pub(super) const ASKER: &str = "asker";
+pub(super) const ANSWERER: &str = "answerer";
+pub(super) const TTL: Duration = Duration::from_secs(30);
 
 pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (bus, socket) = (Bus::new(bench, "bus")?, bench.dir("redis")?.join("sock"));
@@ -73,11 +73,11 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     Ok([("median", 50), ("p99", 99)].map(row).into())
 }
 
-fn question() -> Question {
+pub(super) fn question() -> Question {
     Question::new(REPO_STATUS).to([ANSWERER]).timeout(PATIENCE)
 }
 
-fn card() -> Card {
+pub(super) fn card() -> Card {
     let (commit, observed_at) = ("6271456ef3e169ae00a9cb7806f3faed1f1fff5b", now());
     Card {
         question_type: REPO_STATUS.into(),
@@ -95,13 +95,13 @@ fn card() -> Card {
     }
 }
 
-fn time_if_right(start: Instant, answer: &Answer) -> Result<Duration> {
+pub(super) fn time_if_right(start: Instant, answer: &Answer) -> Result<Duration> {
     let time = start.elapsed();
     ensure!(answer.card().is_some_and(|card| card.dirty), "wrong answer: {answer:?}");
     Ok(time)
 }
 
-fn answer_on_bus(bus: Bus) -> Result<Background> {
+pub(super) fn answer_on_bus(bus: Bus) -> Result<Background> {
     Background::start(
         async move || bus.connect(ANSWERER).await,
         async |client| {

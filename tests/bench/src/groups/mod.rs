@@ -7,6 +7,7 @@ mod governor;
 mod http;
 mod idle;
 mod library;
+mod link;
 mod live;
 mod quic;
 mod remote;
@@ -59,6 +60,8 @@ pub(crate) enum Group {
     Quic,
     /// sentinel check beside git diff
     Sentinel,
+    /// Two buses linked through NATS JetStream
+    Link,
 }
 
 impl Group {
@@ -83,6 +86,7 @@ impl Group {
             Self::Remote => remote::run(bench),
             Self::Quic => quic::run(bench),
             Self::Sentinel => sentinel::run(bench),
+            Self::Link => link::run(bench),
         }
     }
 }

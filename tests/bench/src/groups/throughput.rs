@@ -59,7 +59,7 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     ])
 }
 
-fn start_nats(bench: &Bench, address: SocketAddr) -> Result<Process> {
+pub(super) fn start_nats(bench: &Bench, address: SocketAddr) -> Result<Process> {
     let mut command = bench.tool("nats-server")?;
     command.args(["--jetstream", "--addr", "127.0.0.1", "--port", &address.port().to_string()]);
     let mut server = Process::start(command.arg("--store_dir").arg(bench.dir("nats")?))?;
