@@ -46,7 +46,7 @@ pub(crate) struct Heard {
 pub(crate) enum Due {
     /// Says how much has arrived.
     Confirmation,
-    /// Also says who is online, and asks whether everything has arrived.
+    /// Also asks whether everything has arrived, and tells a site that answers who is online.
     Probe,
 }
 

@@ -177,7 +177,9 @@ impl Sender {
         let mut frame = Frame::default();
         if due == Due::Probe {
             let Position { after, hosts } = self.course.position;
-            frame.presence = Some(self.means.presence.borrow_and_update().clone());
+            // It would only fill the stream of a site that is away, and be stale when read.
+            let online = self.course.online;
+            frame.presence = online.then(|| self.means.presence.borrow_and_update().clone());
             frame.batch = Some(Batch::probe(after, hosts));
         }
         self.send(frame).await;

@@ -100,8 +100,8 @@ async fn every_message_arrives_once_and_in_order_through_every_kind_of_crash() {
     sites[1].start_link(&cluster);
     flows(&mut counts).await;
 
+    // Its link may start the bus again first, and `serve` then takes over: one more break.
     sites[2].bus = None;
-    piles_up(&sites[0]);
     sites[2].start_bus();
     flows(&mut counts).await;
 
