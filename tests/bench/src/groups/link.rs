@@ -34,8 +34,9 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let (near, far) = (Bus::new(bench, "near")?, Bus::new(bench, "far")?);
     let mut servers = vec![near.serve()?, far.serve()?, start_nats(bench, address)?];
-    servers.push(link(&near, &far, (0..SENDERS).map(sender_name), ASKER, address)?);
-    servers.push(link(&far, &near, (0..READERS).map(reader_name), ANSWERER, address)?);
+    // Links must end first, or they would start their buses again.
+    servers.insert(0, link(&near, &far, (0..SENDERS).map(sender_name), ASKER, address)?);
+    servers.insert(0, link(&far, &near, (0..READERS).map(reader_name), ANSWERER, address)?);
     let question = question_row(bench, &near, &far, address)?;
 
     let (runtime, each) = (Runtime::new()?, bench.size(400, 10));
