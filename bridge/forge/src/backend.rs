@@ -1,7 +1,7 @@
 //! What plain git, GitHub and Gitea each do in their own way.
 
 use hivebus_contracts::change::Landed;
-use hivebus_contracts::forge::{Done, Errand, Intent, Observed, Published};
+use hivebus_contracts::forge::{Check, CheckState, Done, Errand, Intent, Observed, Published};
 use hivebus_rules::merge::{Change, Stated, Tested};
 
 use crate::Fault;
@@ -70,4 +70,9 @@ pub(crate) enum Merge {
     Overtaken(String),
     /// It certainly did not land, and will not until a person has mended this.
     Refused(String),
+}
+
+/// Whether none of these checks stands in the way.
+pub(crate) fn all_passed(runs: &[Check]) -> bool {
+    runs.iter().all(|run| run.state == CheckState::Passed)
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hivebus_client::{Client, Error};
 use hivebus_protocol::Code;
-use hivebus_protocol::work::Fence;
+use hivebus_protocol::work::{Fence, Renew, Take};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep};
 
@@ -32,16 +32,19 @@ impl Lease {
             return Ok(fence.clone());
         }
         let asked = Instant::now();
+        let (resource, seconds) = (self.resource.clone(), TERM.as_secs());
         // One under this name is ours, or was left by an earlier run.
-        let fence =
-            match client.lease(&self.resource).await?.filter(|lease| lease.holder == client.name())
-            {
-                Some(lease) => client
-                    .renew_lease(&lease.fence, TERM, client.name())
-                    .await
-                    .map(|_| lease.fence)?,
-                None => client.take_lease(&self.resource, TERM, client.name()).await?,
-            };
+        let fence = match client.lease(&resource).await?.filter(|it| it.holder == client.name()) {
+            Some(lease) => {
+                let renew = Renew { lease: lease.fence, seconds };
+                client.send(client.envelope(&renew).in_thread(&resource)).await?;
+                renew.lease
+            }
+            None => {
+                let take = client.envelope(&Take { resource: resource.clone(), seconds });
+                Fence { generation: client.send(take.in_thread(&resource)).await?.seq, resource }
+            }
+        };
         Ok(held.insert((fence, asked)).0.clone())
     }
 

@@ -5,34 +5,29 @@ use std::collections::BTreeSet;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use hivebus_contracts::forge::Done;
-use hivebus_contracts::policy::{Forge, ForgeKind};
 use hivebus_rules::merge::Changes;
 use tokio::sync::Mutex;
 
 use crate::backend::Backend;
 use crate::desk::Desk;
-use crate::hosted::{Dialect, GitHub, Gitea, Hosted};
+use crate::hosted;
 use crate::mirror::Mirror;
 use crate::plain::Plain;
 use crate::tend::Tender;
 
+/// Errands are done in order, so one that the forge keeps choking on is given up, after some minutes.
+const ERRAND_ERRORS: u32 = 10;
+
 /// Serves the repository until it is dropped.
 pub(crate) async fn serve(desk: &Desk<'_>) {
     let mirror = desk.persist("forge-folder", async || Mirror::open(desk).await).await;
-    match desk.repo.forge.as_ref().map(|forge| (forge.kind, forge)) {
-        None => with(desk, &Plain::new(desk, &mirror)).await,
-        Some((ForgeKind::GitHub, forge)) => hosted::<GitHub>(desk, &mirror, forge).await,
-        Some((ForgeKind::Gitea, forge)) => hosted::<Gitea>(desk, &mirror, forge).await,
+    match &desk.repo.forge {
+        None => serve_with(desk, &Plain::new(desk, &mirror)).await,
+        Some(forge) => hosted::serve(desk, &mirror, forge).await,
     }
 }
 
-async fn hosted<D: Dialect>(desk: &Desk<'_>, mirror: &Mirror, forge: &Forge) {
-    let hosted =
-        desk.persist("forge-settings", async || Hosted::<D>::new(desk, mirror, forge)).await;
-    with(desk, &hosted).await;
-}
-
-async fn with(desk: &Desk<'_>, backend: &impl Backend) {
+pub(crate) async fn serve_with(desk: &Desk<'_>, backend: &impl Backend) {
     tokio::join!(tend_changes(desk, backend), run_errands(desk, backend), backend.watch());
 }
 
@@ -66,12 +61,15 @@ async fn run_errands(desk: &Desk<'_>, backend: &impl Backend) {
     let next = |all: &Changes| all.errands().find(|errand| errand.repo == desk.name).cloned();
     loop {
         desk.log.until(next).await;
+        let mut errors = 0;
         let run = async || {
             // Another bridge may have done it meanwhile.
             let Some(errand) = desk.log.read(next).await else { return Ok(()) };
             desk.lease.hold().await?;
-            let done = match backend.run(&errand).await {
-                Err(fault) if fault.is_refusal() => {
+            let done = backend.run(&errand).await;
+            errors += u32::from(done.as_ref().is_err_and(|fault| fault.status == Some(500)));
+            let done = match done {
+                Err(fault) if fault.is_refusal() || errors >= ERRAND_ERRORS => {
                     Done { error: Some(fault.text), ..Done::default() }
                 }
                 done => done?,

@@ -2,13 +2,13 @@
 
 use hivebus_contracts::alert::Alert;
 use hivebus_contracts::change::Landed;
-use hivebus_contracts::forge::{Aborted, CheckState, Failed, Intent, Observed, PullState};
+use hivebus_contracts::forge::{Aborted, Failed, Intent, Observed, PullState};
 use hivebus_rules::evidence;
-use hivebus_rules::merge::{Change, Changes, Gate, Stated, Tested};
+use hivebus_rules::merge::{Change, Changes, Gate, Standing, Stated, Tested};
 use tokio::sync::Mutex;
 use tokio::time::sleep;
 
-use crate::backend::{Backend, Merge, Sight};
+use crate::backend::{Backend, Merge, Sight, all_passed};
 use crate::desk::Desk;
 use crate::fault::{Fault, Streak};
 
@@ -82,21 +82,20 @@ impl<B: Backend> Tender<'_, B> {
             return self.look(change, work, false).await.map(drop);
         }
         let _next = self.queue.lock().await;
+        // What stopped it may be undone before the log is read again, so it is a fault and not a wait.
+        let stopped = || Fault::new("the merge was stopped just before its commit point");
         // The wait may have been long, and a change that was held meanwhile needs no checks.
-        if !desk
-            .log
-            .read(|all| {
-                Case::of(all, change.id())
-                    .is_some_and(|now| now.ordered && now.change.intent.is_none())
-            })
-            .await
-        {
-            return Ok(());
-        }
+        let now = desk.log.read(|all| Case::of(all, change.id())).await;
+        now.filter(|now| now.ordered && now.change.intent.is_none()).ok_or_else(stopped)?;
         let permit = backend.permit().await?;
         let Some(intent) = self.look(change, work, true).await? else { return Ok(()) };
         desk.lease.hold().await?;
-        let Some(intent) = desk.log.commit(&intent).await? else { return Ok(()) };
+        let Some(intent) = desk.log.commit(&intent).await? else {
+            let checks =
+                |all: &Changes| Some(all.judge(open(all, change.id())?).at(Gate::Checks)?.state);
+            let is_green = desk.log.read(checks).await == Some(Standing::Passed);
+            return if is_green { Err(stopped()) } else { Ok(()) };
+        };
         self.finish(change, &intent, work, Some(permit)).await
     }
 
@@ -131,9 +130,7 @@ impl<B: Backend> Tender<'_, B> {
             desk.say_tested(id, &tested).await?;
         }
         Ok(match tested {
-            Tested::Checks(checks)
-                if checks.runs.iter().all(|run| run.state == CheckState::Passed) =>
-            {
+            Tested::Checks(checks) if all_passed(&checks.runs) => {
                 Some(Intent { subject: checks.subject, tip: checks.tip, tree: checks.tree })
             }
             _ => None,

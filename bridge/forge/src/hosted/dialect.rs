@@ -10,8 +10,7 @@ use super::checks::{Report, Required};
 use super::wire::{Label, Pull, User};
 use crate::Fault;
 
-#[allow(private_interfaces, reason = "other modules only choose one")]
-pub(crate) trait Dialect {
+pub(super) trait Dialect {
     /// The tip of `branch`, and the checks that its protection requires.
     async fn branch(api: Api<'_>, branch: &str) -> Result<(String, Vec<Required>), Fault>;
 

@@ -23,7 +23,11 @@ impl<D: Dialect> Hosted<'_, D> {
         let key = format!("errand {} of {}", errand.seq, errand.at.micros());
         let (number, comment) = match &errand.job {
             Job::OpenIssue { title, body } => return self.open_issue(api, &key, title, body).await,
-            Job::Comment { number, body } => (*number, Some(body)),
+            Job::Comment { number, body } => {
+                // Asked for the comments of an issue that does not exist, Gitea reports a fault of its own.
+                api.get::<Issue>(&format!("issues/{number}")).await?;
+                (*number, Some(body))
+            }
             Job::Label { number, flagged, comment } => {
                 self.set_flag(api, *number, *flagged).await?;
                 (*number, comment.as_ref())

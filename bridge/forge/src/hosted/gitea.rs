@@ -14,7 +14,7 @@ use super::dialect::{Dialect, Event};
 use super::wire::{Label, Pull, User};
 use crate::Fault;
 
-pub(crate) struct Gitea;
+pub(super) struct Gitea;
 
 #[derive(Deserialize)]
 struct Branch {

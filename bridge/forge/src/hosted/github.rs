@@ -16,7 +16,7 @@ use super::dialect::{Dialect, Event};
 use super::wire::{Label, Pull, User};
 use crate::Fault;
 
-pub(crate) struct GitHub;
+pub(super) struct GitHub;
 
 #[derive(Deserialize)]
 struct Branch {

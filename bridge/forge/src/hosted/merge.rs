@@ -5,10 +5,9 @@ use hivebus_rules::merge::{Change, Tested};
 
 use super::api::Api;
 use super::meter::Turn;
-use super::sight::is_green;
 use super::{Dialect, Hosted, Work};
 use crate::Fault;
-use crate::backend::{Backend, Merge, Sight};
+use crate::backend::{Backend, Merge, Sight, all_passed};
 
 /// Requests for one intent. With their pauses, they outlast a forge that is still thinking.
 const TRIES: u32 = 6;
@@ -75,7 +74,7 @@ impl<D: Dialect> Hosted<'_, D> {
                 if (&seen.head, &seen.target, seen.state)
                     == (&intent.subject.head, &intent.subject.target, PullState::Open)
                     && (&checks.tip, &checks.tree) == (&intent.tip, &intent.tree)
-                    && is_green(&checks) =>
+                    && all_passed(&checks.runs) =>
             {
                 None
             }

@@ -41,7 +41,7 @@ pub(super) struct Meter<'a> {
 }
 
 /// The right to write next. Writes go out one at a time.
-pub(crate) struct Turn(OwnedMutexGuard<VecDeque<Time>>);
+pub(super) struct Turn(OwnedMutexGuard<VecDeque<Time>>);
 
 impl<'a> Meter<'a> {
     pub(super) fn new(desk: &'a Desk<'a>, forge: &Forge) -> Self {

@@ -4,6 +4,7 @@ mod address;
 mod api;
 mod checks;
 mod command;
+mod comments;
 mod credential;
 mod dialect;
 mod errands;
@@ -26,16 +27,16 @@ use std::marker::PhantomData;
 
 use hivebus_contracts::change::Landed;
 use hivebus_contracts::forge::{Done, Errand, Intent, Published};
-use hivebus_contracts::policy::Forge;
+use hivebus_contracts::policy::{Forge, ForgeKind};
 use hivebus_protocol::Time;
 use hivebus_rules::merge::{Change, Stated};
 use tokio::sync::{Mutex, OnceCell, watch};
 
 use self::api::{Access, Api};
 pub(crate) use self::credential::Secret;
-pub(crate) use self::dialect::Dialect;
-pub(crate) use self::gitea::Gitea;
-pub(crate) use self::github::GitHub;
+use self::dialect::Dialect;
+use self::gitea::Gitea;
+use self::github::GitHub;
 use self::memory::Memory;
 use self::meter::{Meter, Purpose, Turn};
 use self::poll::Poll;
@@ -47,7 +48,15 @@ use crate::mirror::{Merged, Mirror};
 /// What the branch of each of the fleet's own pull requests starts with.
 const BRANCH_PREFIX: &str = "hivebus/";
 
-pub(crate) struct Hosted<'a, D> {
+/// Serves a hosted repository until it is dropped.
+pub(crate) async fn serve(desk: &Desk<'_>, mirror: &Mirror, forge: &Forge) {
+    match forge.kind {
+        ForgeKind::GitHub => Hosted::<GitHub>::serve(desk, mirror, forge).await,
+        ForgeKind::Gitea => Hosted::<Gitea>::serve(desk, mirror, forge).await,
+    }
+}
+
+struct Hosted<'a, D> {
     desk: &'a Desk<'a>,
     mirror: &'a Mirror,
     access: Access<'a>,
@@ -65,7 +74,7 @@ pub(crate) struct Hosted<'a, D> {
 
 /// What is remembered about one proposal.
 #[derive(Default)]
-pub(crate) struct Work {
+struct Work {
     /// A tip, and what merging the head onto it gives.
     merged: Option<(String, Merged)>,
     /// Requests to merge that came to nothing.
@@ -73,11 +82,12 @@ pub(crate) struct Work {
 }
 
 impl<'a, D: Dialect> Hosted<'a, D> {
-    pub(crate) fn new(
-        desk: &'a Desk<'a>,
-        mirror: &'a Mirror,
-        forge: &Forge,
-    ) -> Result<Self, Fault> {
+    async fn serve(desk: &'a Desk<'a>, mirror: &'a Mirror, forge: &Forge) {
+        let hosted = desk.persist("forge-settings", async || Self::new(desk, mirror, forge)).await;
+        crate::site::serve_with(desk, &hosted).await;
+    }
+
+    fn new(desk: &'a Desk<'a>, mirror: &'a Mirror, forge: &Forge) -> Result<Self, Fault> {
         let access = Access::new(forge, Meter::new(desk, forge))?;
         Ok(Self {
             desk,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hivebus_client::now;
 use hivebus_contracts::change::{Landed, Subject};
-use hivebus_contracts::forge::{CheckState, Checks, Conflict, Observed, PullState};
+use hivebus_contracts::forge::{Checks, Conflict, Observed, PullState};
 use hivebus_rules::merge::{Change, Tested};
 use serde::Deserialize;
 use tokio::time::sleep;
@@ -16,7 +16,7 @@ use super::publish::CATCHING_UP;
 use super::wire::{Pull, User};
 use super::{Dialect, Hosted, Work};
 use crate::Fault;
-use crate::backend::Sight;
+use crate::backend::{Sight, all_passed};
 use crate::mirror::Merged;
 
 /// The labels with which people keep a pull request from merging. `do-not-merge/REASON` counts too.
@@ -50,19 +50,18 @@ impl<D: Dialect> Hosted<'_, D> {
         let (subject, path) = (change.subject(), format!("pulls/{number}"));
         let is_published = change.round.published.is_some();
         let mut pull: Pull = api.get(&path).await?;
-        // Until the forge has worked out that it merges, it refuses to.
-        for _ in (0..CATCHING_UP.1).filter(|_| last && change.checks().is_some_and(is_green)) {
-            if pull.mergeable != Some(true) && pull.is_open() {
-                sleep(CATCHING_UP.0).await;
-                pull = api.get(&path).await?;
-            }
-        }
         let is_current = is_published && pull.is_open() && pull.shows(subject);
         let tested = if is_current { Some(self.test(api, change, work).await?) } else { None };
         let is_opposed = is_current && self.is_opposed(api, number).await?;
-        if last {
+        let is_ready = matches!(&tested, Some(Tested::Checks(checks)) if all_passed(&checks.runs));
+        for _ in (0..CATCHING_UP.1).filter(|_| last) {
             // Nothing pins the target or the labels, so they are what is read last.
             pull = api.get(&path).await?;
+            // Until the forge has worked out that it merges, it refuses to.
+            if !is_ready || !pull.is_open() || pull.mergeable == Some(true) {
+                break;
+            }
+            sleep(CATCHING_UP.0).await;
         }
         if let Some(landed) = self.landed(api, &pull, subject).await? {
             return Ok(Sight::Merged(landed));
@@ -185,10 +184,6 @@ impl<D: Dialect> Hosted<'_, D> {
         }
         Ok((tip, required))
     }
-}
-
-pub(super) fn is_green(checks: &Checks) -> bool {
-    checks.runs.iter().all(|run| run.state == CheckState::Passed)
 }
 
 fn has_blocking_label(pull: &Pull) -> bool {

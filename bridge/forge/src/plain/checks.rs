@@ -11,6 +11,7 @@ use hivebus_screen::Screen;
 use tokio::sync::{RwLock, Semaphore};
 
 use crate::Fault;
+use crate::backend::all_passed;
 use crate::desk::Desk;
 use crate::git::Git;
 use crate::mirror::Mirror;
@@ -61,7 +62,7 @@ impl<'a> Runner<'a> {
         }
         let mut runs = Vec::<Check>::new();
         for command in &repo.checks {
-            if runs.iter().all(|run| run.state == CheckState::Passed) {
+            if all_passed(&runs) {
                 runs.push(run(&sandbox, command).await?);
             }
         }

@@ -17,7 +17,7 @@ use hivebus_rules::merge::{Change, Stated, Tested};
 
 use self::branch::Step;
 use self::checks::Runner;
-use crate::backend::{Backend, Merge, Sight};
+use crate::backend::{Backend, Merge, Sight, all_passed};
 use crate::desk::Desk;
 use crate::mirror::{Merged, Mirror, annotate};
 use crate::{Fault, blocking};
@@ -197,7 +197,7 @@ impl Backend for Plain<'_> {
             }
             let was_checked = candidate.runs.is_some();
             let checks = self.check(change, candidate).await?;
-            let is_green = checks.runs.iter().all(|run| run.state == CheckState::Passed);
+            let is_green = all_passed(&checks.runs);
             if is_green {
                 self.hand_over(candidate).await?;
             }
@@ -302,9 +302,7 @@ fn wants_testing(change: &Change) -> bool {
     let asked_since = change.round.request.as_ref().is_some_and(|request| request.seq > tested.seq);
     match &tested.what {
         Tested::Checks(checks) if !is_over(checks) => true,
-        Tested::Checks(checks) if checks.runs.iter().all(|run| run.state == CheckState::Passed) => {
-            false
-        }
+        Tested::Checks(checks) if all_passed(&checks.runs) => false,
         Tested::Checks(_) | Tested::Conflict(_) => asked_since,
         Tested::Failed(_) => true,
     }
