@@ -6,6 +6,7 @@ mod boardroom;
 mod custody;
 mod dispatch;
 mod fleet;
+mod forge;
 mod http;
 mod intake;
 mod ledger;
