@@ -43,7 +43,7 @@ fn answering<P: Payload + 'static>(
             None => (Outcome::Done, grant(relay, &event, actions)),
         };
         let (thread, text) = (&event.envelope.thread_id, clean(&text, TEXT_BYTES));
-        // The answer goes first, so that it does not move the thread under the bridge's intent.
+        // The answer goes before any order, or it would move the thread under the bridge's intent.
         actions.publish_in(thread, &Answer { request: event.seq, outcome, text, number: None });
         relay.steer(thread, actions);
     })

@@ -127,7 +127,8 @@ impl Relay {
             None => &old.target,
         };
         let subject = Subject { target: target.clone(), policy: in_force.hash, ..old.clone() };
-        let settled = dealing.proposing.is_none() && !dealing.closing && change.end.is_none();
+        let is_over = dealing.closing || change.end.is_some() || change.is_merging();
+        let settled = dealing.proposing.is_none() && !is_over;
         (settled && subject != *old).then(|| Proposed { subject, ..change.proposed.what.clone() })
     }
 }

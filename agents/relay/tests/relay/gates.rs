@@ -61,6 +61,11 @@ fn lacking(gate: Gate, adjust: impl FnOnce(&mut Value)) -> Scene {
     scene
 }
 
+fn push() -> Open {
+    let (repo, title, body) = ("app".into(), "Again".into(), "Better.".into());
+    Open { repo, commits: Some(commits('b')), title, body, ..Open::default() }
+}
+
 fn ready() -> Scene {
     lacking(Gate::Hold, |_| {})
 }
@@ -275,9 +280,7 @@ fn a_pause_of_the_fleet_the_repository_or_the_agent_stops_an_ordered_merge() {
 #[test]
 fn a_push_or_a_policy_stops_the_merge_even_before_the_relay_has_followed() {
     let mut scene = ready();
-    let (repo, title, body) = ("app".into(), "Again".into(), "Better.".into());
-    let push = Open { repo, commits: Some(commits('b')), title, body, ..Open::default() };
-    scene.append(Envelope::new("operator", &push, scene.now()).in_thread(id()));
+    scene.append(Envelope::new("operator", &push(), scene.now()).in_thread(id()));
     assert_stopped(&mut scene, &[Gate::Current]);
 
     let mut scene = ready();
@@ -302,6 +305,7 @@ fn an_intent_counts_once_for_the_checked_tree_and_a_later_hold_is_too_late() {
     assert!(scene.commits_to_merge());
     assert!(!scene.commits_to_merge());
     assert_eq!(scene.ask("operator", &Hold::default()).outcome, Outcome::TooLate);
+    assert_eq!(scene.ask("operator", &push()).outcome, Outcome::TooLate);
     scene.say(
         "forge",
         &id(),

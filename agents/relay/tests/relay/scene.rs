@@ -54,7 +54,8 @@ impl Scene {
             Reason::Created,
             &key("operator"),
             key(hivebus_protocol::name::BUS).public(),
-        );
+        )
+        .unwrap();
         let (relay, machine, bus) =
             (Relay::participant(), Machine::new("relay"), charter.bus.clone());
         let policy = serde_json::from_value(policy).unwrap();

@@ -9,6 +9,7 @@ mod idle;
 mod library;
 mod link;
 mod live;
+mod merge;
 mod quic;
 mod remote;
 mod sandbox;
@@ -62,6 +63,8 @@ pub(crate) enum Group {
     Sentinel,
     /// Two buses linked through NATS JetStream
     Link,
+    /// A merge on plain git, and verifying evidence
+    Merge,
 }
 
 impl Group {
@@ -87,6 +90,7 @@ impl Group {
             Self::Quic => quic::run(bench),
             Self::Sentinel => sentinel::run(bench),
             Self::Link => link::run(bench),
+            Self::Merge => merge::run(bench),
         }
     }
 }

@@ -205,7 +205,7 @@ fn review(change: &Change, repo: &Repo) -> Finding {
         let detail = format!("{said}: {:.200}", objection.text.lines().next().unwrap_or_default());
         return gate.refused(detail, needs).on(objection);
     }
-    let count = format!("{} of {} approving", approvals.len(), repo.merge.reviews);
+    let count = format!("{} approving, {} needed", approvals.len(), repo.merge.reviews);
     let finding = match approvals.len() >= repo.merge.reviews as usize {
         true => gate.passed(count),
         false => gate.waiting(count, "an approving review by someone other than the author"),

@@ -121,11 +121,14 @@ impl Changes {
             format!("{id} is another's change")
         })?;
         require(change.subject().repo == open.repo, || format!("{id} is in another repository"))?;
+        // The forge has the new head whatever we say, so its change follows in case the merge fails.
+        if !(from_forge && change.is_merging()) {
+            check_in_time(change)?;
+        }
         if (&*change.subject().head, &change.subject().target) != (head, &target) {
             change.round.withdrawn = Some(open.bare());
         }
-        // The forge has the new head whatever we say, so its change follows in case the merge fails.
-        if from_forge && change.is_merging() { Ok(()) } else { check_in_time(change) }
+        Ok(())
     }
 
     fn review(&mut self, Asked { id, authority, stated: review }: Asked<Review>) -> Ruling {
