@@ -223,6 +223,11 @@ impl Client {
         replied!(Rooms, self.call(Request::Rooms).await?)
     }
 
+    /// How much mail waits for each of these names. It takes a grant to read all mail.
+    pub async fn unread(&self, names: Vec<String>) -> Result<Vec<usize>, Error> {
+        replied!(Unread, self.call(Request::Unread(names)).await?)
+    }
+
     /// Moves this name and its roles to a new key. Those who pinned the old key follow.
     pub async fn rotate(&self) -> Result<PublicKey, Error> {
         let (old, new) = (self.0.link.session().key.clone(), SecretKey::generate());

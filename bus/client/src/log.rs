@@ -31,7 +31,28 @@ impl Client {
         filter: Filter,
         count: usize,
     ) -> Result<(Vec<Arc<Entry>>, Follower), Error> {
-        let (mut entries, mut before, mut head) = (Vec::new(), u64::MAX, None);
+        let (entries, head) = self.backwards(&filter, u64::MAX, count).await?;
+        Ok((entries, self.follow(filter, head)))
+    }
+
+    /// The last `count` entries that match and come before the one numbered `seq`.
+    pub async fn before(
+        &self,
+        filter: Filter,
+        seq: u64,
+        count: usize,
+    ) -> Result<Vec<Arc<Entry>>, Error> {
+        Ok(self.backwards(&filter, seq, count).await?.0)
+    }
+
+    /// Also returns the log's head.
+    async fn backwards(
+        &self,
+        filter: &Filter,
+        mut before: u64,
+        count: usize,
+    ) -> Result<(Vec<Arc<Entry>>, u64), Error> {
+        let (mut entries, mut head) = (Vec::new(), None);
         loop {
             let limit = count - entries.len();
             let read =
@@ -42,7 +63,7 @@ impl Client {
             entries.extend(page.entries.into_iter().rev());
             if !page.more || entries.len() >= count {
                 entries.reverse();
-                return Ok((entries, self.follow(filter, head)));
+                return Ok((entries, head));
             }
         }
     }

@@ -230,6 +230,8 @@ pub enum Request {
     Consult(Json),
     /// A call about linked sites.
     Link(Box<link::Request>),
+    /// How much mail waits for each of these names. It takes a grant to read all mail.
+    Unread(Vec<String>),
     /// A [`Checkpoint`] for the present head.
     Checkpoint,
     /// Give up the waiting call with this number. Neither call gets a response.
@@ -367,6 +369,8 @@ pub enum Reply {
     Chunk(Chunk),
     /// To [`Request::Consult`].
     Answer(Json),
+    /// To [`Request::Unread`], in its order.
+    Unread(Vec<usize>),
     /// To [`Request::Checkpoint`].
     Checkpoint(Checkpoint),
     /// To [`link::Request::Overview`].

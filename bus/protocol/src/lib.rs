@@ -23,6 +23,7 @@ pub mod mail;
 pub mod name;
 mod refusal;
 pub mod registry;
+mod roster;
 mod time;
 pub mod work;
 

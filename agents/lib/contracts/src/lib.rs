@@ -5,6 +5,7 @@
 //! payload's role at that place in the log.
 
 /// Gives each payload its type, and the role that its signer must hold.
+#[macro_export]
 macro_rules! payloads {
     ($($payload:ty = $kind:literal $(by $role:ident)?,)*) => {
         $(impl hivebus_protocol::Payload for $payload {

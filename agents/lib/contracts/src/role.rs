@@ -40,6 +40,9 @@ pub const REVIEWER: &str = "reviewer";
 /// Keeps the other participants running, and raises alerts about them.
 pub const SUPERVISOR: &str = "supervisor";
 
+/// May say who has signed in to the dashboard.
+pub const DASHBOARD: &str = "dashboard";
+
 /// May verify a diagnosis that another wrote.
 pub const VERIFIER: &str = "verifier";
 
@@ -119,7 +122,7 @@ impl Part {
             Self::Sentinel => SENTINEL.into(),
             Self::Relay => RELAY.into(),
             Self::Forge => FORGE.into(),
-            Self::Dashboard => "dashboard".into(),
+            Self::Dashboard => DASHBOARD.into(),
             Self::Worker(agent) => format!("worker-{agent}"),
         }
     }
@@ -141,7 +144,10 @@ impl Part {
             Self::Sentinel => vec![duty(SENTINEL, &["alert.*", "change.scan"])],
             Self::Relay => vec![duty(RELAY, RELAY_SENDS)],
             Self::Forge => vec![duty(FORGE, FORGE_SENDS), duty(MAINTAINER, FORGE_RELAYS)],
-            Self::Dashboard => vec![duty(MAINTAINER, MAINTAINER_SENDS)],
+            Self::Dashboard => vec![
+                duty(MAINTAINER, MAINTAINER_SENDS),
+                Duty { role: DASHBOARD.into(), send: &["dashboard.*"], read: &["*"] },
+            ],
             Self::Worker(name) => {
                 vec![duty(WORKER, WORKER_SENDS), Duty { role: agent(name), send: &[], read: &[] }]
             }

@@ -49,7 +49,7 @@ impl Call<'_> {
         for (shown, agent) in agents.iter().enumerate() {
             let row = frame::line(&Row {
                 name: &agent.name,
-                state: roster::state(agent, false),
+                state: agent.state(false),
                 cli: &agent.presence.cli,
                 branch: &agent.presence.branch,
                 checkout: &agent.presence.checkout,

@@ -2,6 +2,7 @@
 
 mod binding;
 mod card;
+mod overlap;
 mod remote;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 pub use self::binding::{Binding, Expectation, LocalCheckout, RemoteCheck};
 pub use self::card::{BaseBranch, Card, ChangedFiles, Head, LastCommit, Provenance, TrustClass};
+pub use self::overlap::overlaps;
 pub use self::remote::Remote;
 use crate::{Envelope, EnvelopeError, Json, Payload, PublicKey, Time, Verified, is_default};
 

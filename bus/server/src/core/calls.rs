@@ -211,6 +211,7 @@ impl Core {
             Request::Lease { resource } => {
                 Reply::Lease(self.lease(resource)?.filter(|lease| lease.until > self.now))
             }
+            Request::Unread(names) => Reply::Unread(self.unread(name, names)?),
             Request::Status { id } => Reply::Status(self.status(name, id)?),
             Request::Rotations { name } => Reply::Page(self.rotations(name)?),
             Request::Rooms => {

@@ -104,6 +104,17 @@ impl Core {
         Ok(size)
     }
 
+    pub(super) fn unread(&mut self, reader: &str, names: &[String]) -> Result<Vec<usize>, Failure> {
+        Code::Forbidden
+            .unless(self.registry.scope(reader).reads_all_of(mail::Message::TYPE), || {
+                format!("{reader} has no grant to read others' mail")
+            })?;
+        Code::Invalid.unless(names.len() <= limits::RECIPIENTS, || {
+            format!("ask about at most {} names at a time", limits::RECIPIENTS)
+        })?;
+        names.iter().map(|name| self.mailbox_size((Lane::Mail, name.clone()))).collect()
+    }
+
     pub(crate) fn check_disk(&mut self) -> Result<(), Failure> {
         if !self.mailboxes.disk_checked {
             crate::artifacts::check_disk(&self.config.database, self.config.disk_reserve)?;

@@ -7,6 +7,7 @@ mod changes;
 pub(crate) mod confined;
 mod conformance;
 mod custody;
+mod dashboard;
 mod demo;
 pub(crate) mod dispatch;
 mod fleet;
@@ -164,6 +165,8 @@ pub(crate) enum Command {
     Allow(up::Allow),
     /// Find injections, dangerous commands and secrets in a text
     Screen(screen::Screen),
+    /// Serve a web page that shows and steers the fleet
+    Dashboard(dashboard::Dashboard),
     /// Run the bus in the foreground
     Serve(serve::Serve),
     /// Stop the bus
@@ -290,6 +293,7 @@ impl Command {
             Self::Policy(command) => boxed(move || command.run(out)),
             Self::Allow(command) => boxed(move || command.run(out)),
             Self::Screen(command) => boxed(async move || command.run(out)),
+            Self::Dashboard(command) => boxed(move || command.run(out)),
             Self::Serve(command) => boxed(move || command.run()),
             Self::Stop(command) => boxed(move || command.run(out)),
             Self::Token(command) => boxed(async move || command.run(out)),

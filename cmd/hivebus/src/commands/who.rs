@@ -66,7 +66,7 @@ impl Who {
 }
 
 fn row(agent: &Agent, retired: bool) -> [String; 8] {
-    let state = roster::state(agent, retired);
+    let state = agent.state(retired);
     let handle = match &agent.handle {
         Handle { handle, .. } if handle.is_empty() => String::new(),
         Handle { handle, repository } if repository.is_empty() => format!("@{handle}"),

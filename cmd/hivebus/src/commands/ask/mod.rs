@@ -3,7 +3,6 @@
 mod json;
 mod text;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -286,44 +285,8 @@ impl Exchange {
 
     /// The files that agents on one repository are both changing, and who they are.
     fn overlaps(&self) -> Vec<(&str, Vec<&str>)> {
-        let cards: Vec<_> =
-            self.answers().filter_map(|(name, answer)| Some((name, answer.card()?))).collect();
-        let related: Vec<Vec<_>> = cards
-            .iter()
-            .map(|(_, a)| cards.iter().map(|(_, b)| same_repository(a, b)).collect())
-            .collect();
-        let mut files = BTreeMap::<&str, BTreeSet<usize>>::new();
-        for (agent, (_, card)) in cards.iter().enumerate() {
-            for path in card
-                .changed_files
-                .iter()
-                .flat_map(|changed| changed.uncommitted.iter().chain(&changed.ahead))
-            {
-                files.entry(path).or_default().insert(agent);
-            }
-        }
-        let sharing = files.into_iter().map(|(path, agents)| {
-            let shares = |agent: &&usize| {
-                agents.iter().any(|other| other != *agent && related[**agent][*other])
-            };
-            (path, agents.iter().filter(shares).map(|agent| cards[*agent].0).collect::<Vec<_>>())
-        });
-        sharing.filter(|(_, agents)| !agents.is_empty()).collect()
+        ask::overlaps(self.answers().filter_map(|(name, answer)| Some((name, answer.card()?))))
     }
-}
-
-/// Worktrees share a git folder, and clones a remote or a commit.
-fn same_repository(a: &Card, b: &Card) -> bool {
-    let homes = |card: &Card| {
-        let git_dir = match card.worktree_role.as_str() {
-            "linked_worktree" => card.absolute_git_dir.rsplitn(3, '/').last().unwrap_or_default(),
-            _ => &card.absolute_git_dir,
-        };
-        [git_dir, &card.remote].map(Remote::parse).into_iter().flatten().collect::<Vec<_>>()
-    };
-    let base = |card: &Card| Some(card.changed_files.as_ref()?.base.as_ref()?.merge_base.clone());
-    let theirs = homes(b);
-    homes(a).iter().any(|home| theirs.contains(home)) || (base(a).is_some() && base(a) == base(b))
 }
 
 fn binding(text: &str) -> anyhow::Result<Binding> {

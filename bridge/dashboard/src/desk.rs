@@ -1,0 +1,167 @@
+//! What the pages are made from: the log's state, kept up to date.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use hivebus_board::Board;
+use hivebus_client::participant::View;
+use hivebus_client::{Client, Error, Participant, Question};
+use hivebus_contracts::place::Place;
+use hivebus_contracts::tool::Asks;
+use hivebus_protocol::Filter;
+use hivebus_protocol::ask::{self, CHANGED_FILES, Outcome};
+use hivebus_protocol::frame::Who;
+use hivebus_rules::merge::{self, Change, Changes};
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Mutex, MutexGuard, watch};
+use tokio::time::{Instant, sleep};
+
+use crate::passes::Passes;
+
+/// Pages are made again at most this often, however busy the log is.
+const FRAME: Duration = Duration::from_millis(25);
+
+/// The pause before looking for a bus that is away.
+const RETRY: Duration = Duration::from_secs(1);
+
+/// Asking every agent adds to the log, so its answers serve this long.
+const OVERLAPS_LAST: Duration = Duration::from_secs(30);
+
+/// An agent that is this slow to list its files is left out.
+const OVERLAPS_WAIT: Duration = Duration::from_secs(2);
+
+/// Diffs that are kept, so that an open page does not run git at each event.
+const PATCHES_KEPT: usize = 8;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    pub(crate) board: Board,
+    pub(crate) changes: Changes,
+    pub(crate) asks: Asks,
+    pub(crate) passes: Passes,
+}
+
+/// A file, and the agents that are changing it.
+pub(crate) type Overlap = (String, Vec<String>);
+
+type Patch = Arc<Result<String, String>>;
+
+pub(crate) struct Desk {
+    pub(crate) client: Client,
+    pub(crate) origin: String,
+    /// Changes whenever a page might.
+    pub(crate) news: watch::Sender<()>,
+    place: Place,
+    view: Mutex<View<State>>,
+    overlaps: Mutex<(Option<Instant>, Vec<Overlap>)>,
+    patches: Mutex<VecDeque<(u64, Patch)>>,
+}
+
+impl Desk {
+    pub(crate) async fn open(client: Client, place: Place, origin: String) -> Result<Self, Error> {
+        let version = hivebus_board::VERSION << 16 | merge::VERSION;
+        let participant = Changes::track(Participant::<State>::new().version(version));
+        let participant = Board::track(participant, |state| &mut state.board);
+        let participant = Asks::track(participant, |state| &mut state.asks);
+        let participant = Passes::track(participant, |state| &mut state.passes);
+        let view = participant.view(&client, "all").await?.into();
+        let (overlaps, patches) = Default::default();
+        Ok(Self { client, origin, news: watch::Sender::default(), place, view, overlaps, patches })
+    }
+
+    /// The state as it was last read. It does not wait for the bus.
+    pub(crate) async fn view(&self) -> MutexGuard<'_, View<State>> {
+        self.view.lock().await
+    }
+
+    /// The state at the log's head. A bus that is away must not keep others from [`view`](Self::view).
+    pub(crate) async fn current(&self) -> Result<MutexGuard<'_, View<State>>, Error> {
+        self.client.tail(Filter::default(), 1).await?;
+        let mut view = self.view().await;
+        let hung = |_| Error::Unreachable("it does not answer".into());
+        tokio::time::timeout(RETRY, view.catch_up()).await.map_err(hung)??;
+        Ok(view)
+    }
+
+    pub(crate) async fn follow(&self) -> Infallible {
+        loop {
+            let moved = async {
+                let cursor = self.current().await?.cursor();
+                self.news.send_replace(());
+                sleep(FRAME).await;
+                self.client.follow(Filter::default(), cursor).wait().await
+            };
+            if let Err(error) = moved.await {
+                tracing::debug!("cannot follow the log: {error}");
+                sleep(RETRY).await;
+            }
+        }
+    }
+
+    /// What the agents that answer for a checkout last said they share.
+    pub(crate) async fn overlaps(&self) -> Vec<Overlap> {
+        self.overlaps.lock().await.1.clone()
+    }
+
+    /// Asks them again, unless they were asked just now.
+    pub(crate) async fn ask_overlaps(self: Arc<Self>) -> Result<(), Error> {
+        {
+            let asked = &mut self.overlaps.lock().await.0;
+            if asked.is_some_and(|asked| asked.elapsed() < OVERLAPS_LAST) {
+                return Ok(());
+            }
+            *asked = Some(Instant::now());
+        }
+        let mut agents = self.client.who(Who::Answering).await?;
+        agents
+            .retain(|it| it.online && it.presence.answers.iter().any(|kind| kind == CHANGED_FILES));
+        let mut found = Vec::new();
+        if agents.len() > 1 {
+            let names = agents.into_iter().map(|agent| agent.name);
+            let report = self
+                .client
+                .ask(Question::new(CHANGED_FILES).to(names).timeout(OVERLAPS_WAIT))
+                .await?;
+            let cards = report.respondents.iter().filter_map(|it| match &it.outcome {
+                Outcome::Answered(answer) => Some((&*it.name, answer.card()?)),
+                _ => None,
+            });
+            let owned = |names: Vec<&str>| names.into_iter().map(String::from).collect();
+            found.extend(
+                ask::overlaps(cards).into_iter().map(|(path, by)| (path.into(), owned(by))),
+            );
+        }
+        self.overlaps.lock().await.1 = found;
+        self.news.send_replace(());
+        Ok(())
+    }
+
+    /// The diff of a change's present head, or why there is none.
+    pub(crate) async fn patch(&self, change: &Change) -> Patch {
+        let (mut patches, seq) = (self.patches.lock().await, change.proposed.seq);
+        if let Some((_, patch)) = patches.iter().find(|(made_for, _)| *made_for == seq) {
+            return patch.clone();
+        }
+        let name = &change.subject().repo;
+        let repo = self.view().await.state().board.policy().repos.get(name).cloned();
+        let Some(repo) = repo else {
+            return Err(format!("the policy no longer has {name}")).into();
+        };
+        let folder = self.place.path_of(name, &repo);
+        let patch = match hivebus_evidence::patch(&self.client, change, &repo, &folder).await {
+            Ok(patch) => Patch::new(Ok(String::from_utf8_lossy(&patch).into())),
+            Err(error) => Err(error.to_string()).into(),
+        };
+        patches.push_front((seq, patch.clone()));
+        patches.truncate(PATCHES_KEPT);
+        patch
+    }
+}
+
+impl AsMut<Changes> for State {
+    fn as_mut(&mut self) -> &mut Changes {
+        &mut self.changes
+    }
+}

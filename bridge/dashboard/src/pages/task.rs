@@ -1,0 +1,118 @@
+//! One task: what was asked, each attempt, and what the agent printed.
+
+use hivebus_board::{Attempt, Board, Task, reading};
+use hivebus_client::{Error, now};
+use hivebus_contracts::change;
+use hivebus_contracts::work::{Ending, Origin};
+use hivebus_protocol::Json;
+use maud::{Markup, html};
+
+use super::parts::{
+    Tone, address, badge, button, cost, empty, facts, form, link, quote, stage, table, when, why,
+};
+use crate::act::Deed;
+use crate::desk::Desk;
+use crate::passes::Pass;
+
+/// Pieces of output that are read, from the end.
+const PIECES: usize = 40;
+
+/// Lines of them that are shown.
+const LINES: usize = 200;
+
+pub(super) async fn page(desk: &Desk, pass: &Pass, id: &str) -> Result<Markup, Error> {
+    let known = desk.view().await.state().board.tasks().get(id).cloned();
+    let task = match known {
+        Some(task) => Some(task),
+        None => reading::recall(&desk.client, id).await?,
+    };
+    let Some(task) = task else {
+        return Ok(empty(
+            "There is no such task",
+            html! { a href="/work" { "Work" } " lists them." },
+        ));
+    };
+    let asked = task.entry.fetch(&desk.client, id).await?;
+    let output = output(desk, &task).await?;
+    let view = desk.view().await;
+    let (board, changes) = (&view.state().board, &view.state().changes);
+    let change = match &task.origin {
+        Origin::Review { subject, .. } => changes.get(&subject.change),
+        _ => changes.get(&change::id(id)),
+    };
+    Ok(html! {
+        div.heading { h1 { bdi { (task.title) } } (stage(task.stage)) }
+        (facts([
+            ("Task", Some(html! { a.mono href=(address("/log", &[("thread", id)])) { (id) } })),
+            ("Repository", Some(html! { (task.repo) })),
+            ("Added", Some(html! { (when(task.added)) " by " (asked.by.as_ref().unwrap_or(&task.from)) })),
+            ("Waits", board.wait(&task, now()).as_ref().map(why)),
+            ("Outcome", (task.stage.has_ended() && !task.note.is_empty()).then(|| html! { (task.note) })),
+            ("Change", change.map(|change| link("change", change.id(), &change.proposed.title))),
+        ]))
+        div.buttons #steer { (buttons(&task, pass)) }
+        section #asked {
+            h2 { "What was asked" }
+            (quote(&asked.text))
+            @for quoted in &asked.quoted { p.note { "From outside: " (quoted.source) } (quote(&quoted.text)) }
+            @for decision in &task.decisions { p.note { "A person decided:" } (quote(decision)) }
+        }
+        @if !task.attempts.is_empty() {
+            section #attempts {
+                h2 { "Attempts" }
+                (table(["Attempt", "Agent", "State", "Said", "Spend"], task.attempts.iter().map(|it| attempt(board, it))))
+            }
+        }
+        @if !output.trim().is_empty() {
+            section #output { h2 { "Latest output" } (quote(&output)) p.note { code { "hivebus task logs " (id) } " has all of it." } }
+        }
+    })
+}
+
+pub(super) fn buttons(task: &Task, pass: &Pass) -> Markup {
+    let id = || task.id.clone();
+    html! {
+        @if task.stage.needs_person() {
+            (form(pass, Deed::Decide(id(), task.next_attempt()), Some("Direction for the next attempt (optional)")))
+        } @else if task.can_retry(now()) {
+            (button(pass, Deed::Retry(id())))
+        }
+        @if !task.stage.has_ended() { (button(pass, Deed::Cancel(id()))) }
+    }
+}
+
+fn attempt(board: &Board, attempt: &Attempt) -> (String, [Markup; 5]) {
+    let (state, said) = match (&attempt.live, &attempt.end) {
+        (Some(live), _) => {
+            let health = board.health(live, now());
+            (badge(super::agents::tone(health), health.to_string()), &*live.pulse.step)
+        }
+        (_, Some(end)) => {
+            let tone = if end.ending == Ending::Done { Tone::Good } else { Tone::Bad };
+            (
+                badge(tone, Json::of(&end.ending).text().trim_matches('"').replace('_', " ")),
+                &*end.summary,
+            )
+        }
+        _ => Default::default(),
+    };
+    let spend = cost(attempt.spend.unwrap_or_default(), attempt.spend.is_none());
+    let first = html! { (attempt.number) " " span.note { (when(attempt.assigned)) } };
+    (
+        format!("attempt-{}", attempt.number),
+        [first, html! { (attempt.agent) }, state, html! { (said) }, html! { (spend) }],
+    )
+}
+
+/// The end of what the last attempt printed.
+async fn output(desk: &Desk, task: &Task) -> Result<String, Error> {
+    let Some(last) = task.attempts.last() else { return Ok(String::new()) };
+    let (entries, _) = desk.client.tail(reading::output_of(&task.id, last.number), PIECES).await?;
+    let view = desk.view().await;
+    let pieces = entries.iter().filter_map(|entry| reading::output_in(entry, view.registry()));
+    let bytes: Vec<_> =
+        pieces.filter(|(agent, _)| *agent == last.agent).flat_map(|(_, it)| it.data.0).collect();
+    let text = String::from_utf8_lossy(&bytes);
+    let lines: Vec<_> = text.lines().collect();
+    Ok(lines[lines.len().saturating_sub(LINES)..].join("\n"))
+}
