@@ -17,8 +17,10 @@
 //! # Ok(()) }
 //! ```
 
+mod answer;
 mod archive;
 mod check;
+mod patch;
 
 use hivebus_client::participant::View;
 use hivebus_client::{Client, Guard};
@@ -29,8 +31,10 @@ use hivebus_protocol::{Code, Filter};
 use hivebus_rules::evidence::Flaw;
 use hivebus_rules::merge::{Changes, Stated};
 
+pub use self::answer::answer;
 pub use self::archive::{Archive, export};
 pub use self::check::{Checked, Verdict, in_history, in_text};
+pub use self::patch::patch;
 
 /// Tries at the commit point. A thread that moves this often in a row is being flooded.
 const TRIES: usize = 16;
@@ -44,6 +48,9 @@ pub enum Error {
     /// The bus refused, or cannot be reached.
     #[error(transparent)]
     Bus(#[from] hivebus_client::Error),
+    /// The commits cannot be read.
+    #[error(transparent)]
+    Git(#[from] hivebus_checkout::Error),
     /// The evidence would not verify, so the intent has to be aborted.
     #[error(transparent)]
     Unsound(#[from] Flaw),

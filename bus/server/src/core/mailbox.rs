@@ -106,7 +106,7 @@ impl Core {
 
     pub(super) fn unread(&mut self, reader: &str, names: &[String]) -> Result<Vec<usize>, Failure> {
         Code::Forbidden
-            .unless(self.registry.scope(reader).reads_all_of(mail::Message::TYPE), || {
+            .unless(self.registry.scope(reader).reads_all_of(<mail::Message as hivebus_protocol::Payload>::TYPE), || {
                 format!("{reader} has no grant to read others' mail")
             })?;
         Code::Invalid.unless(names.len() <= limits::RECIPIENTS, || {

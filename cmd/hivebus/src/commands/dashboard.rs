@@ -114,7 +114,7 @@ impl Dashboard {
         out.announce(
             &json!({ "status": "serving", "url": url.as_str(), "link": link }),
             false,
-            || format!("The dashboard is up. This link lets you in, once:\n\n  {link}\n"),
+            || format!("The dashboard is up. This link lets you in, once: {link}"),
         )?;
         tokio::select! {
             () = interrupted => Ok(()),

@@ -185,7 +185,7 @@ pub(crate) enum Command {
     /// Go back to a backup
     Restore(recovery::Restore),
     /// Show a verified answer and two rejected ones, in a temporary folder
-    Demo,
+    Demo(demo::Demo),
     /// Print the reference of all commands
     Manual(manual::Manual),
     /// Print a shell's completion script
@@ -301,7 +301,7 @@ impl Command {
             Self::Sentinel(command) => boxed(async move || command.run(out)),
             Self::Backup(command) => boxed(move || command.run(out)),
             Self::Restore(command) => boxed(async move || command.run(out)),
-            Self::Demo => boxed(demo::run),
+            Self::Demo(command) => boxed(move || command.run()),
             Self::Manual(command) => boxed(async move || command.run()),
             Self::Completion(command) => boxed(async move || command.run()),
             Self::Version(command) => boxed(async move || command.run(out)),

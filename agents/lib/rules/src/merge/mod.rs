@@ -98,6 +98,19 @@ impl Changes {
         gate(&self.fleet, change)
     }
 
+    /// How far a change is, in a word.
+    pub fn state_of(&self, change: &Change) -> &'static str {
+        let is_refused = || self.judge(change).unmet().any(|it| it.state == Standing::Refused);
+        match change.end.as_deref() {
+            Some(End::Landed(_)) => "landed",
+            _ if change.is_merging() => "merging",
+            Some(End::Closed(_)) => "closed",
+            None if change.round.returned.is_some() => "returned",
+            None if is_refused() => "blocked",
+            None => "open",
+        }
+    }
+
     /// Whether the bridge should log its intent: the merge is ordered, not under way, and may go ahead.
     pub fn is_due(&self, change: &Change) -> bool {
         change.round.land.is_some() && change.intent.is_none() && self.judge(change).passes()

@@ -32,12 +32,6 @@ use crate::output::{Output, one_line};
 use crate::whoami::{Me, variable};
 use crate::{Exit, Outcome};
 
-/// How often a command that waits for the relay looks whether there is one. It outlasts a restart.
-const LOOK_FOR_RELAY: Duration = Duration::from_secs(2);
-
-/// How many times it looks before it leaves the request to be answered later.
-const LOOKS: usize = 30;
-
 #[derive(Args)]
 pub(crate) struct Bus {
     #[command(flatten)]
@@ -171,22 +165,11 @@ impl Counter {
         let thread = request.thread_id.clone();
         let change = Some(thread.clone()).filter(|thread| thread.starts_with(change::PREFIX));
         let seq = self.client.send(request).await?.seq;
-        let filter = Filter { thread: Some(thread), ..Filter::types([Answer::TYPE]) };
-        let mut answers = self.client.follow(filter, seq);
-        for _ in 0..LOOKS {
-            let Ok(entries) = tokio::time::timeout(LOOK_FOR_RELAY, answers.wait()).await else {
-                let relays = self.client.who(Who::Holding(role::RELAY.into())).await?;
-                if relays.iter().any(|relay| relay.online) { continue } else { break }
-            };
-            self.view.catch_up().await?;
-            let signed = entries?.into_iter().filter_map(|entry| entry.verify().ok());
-            let relays = signed.filter(|it| self.view.registry().holds(it.signer(), role::RELAY));
-            let mut read = relays.filter_map(|envelope| envelope.payload::<Answer>().ok());
-            if let Some(Answer { outcome, text, number, .. }) = read.find(|it| it.request == seq) {
-                return Ok(Answered { outcome: Some(outcome), text, request: seq, change, number });
-            }
-        }
+        let answer = hivebus_evidence::answer(&self.client, &thread, seq).await?;
         self.view.catch_up().await?;
+        if let Some(Answer { outcome, text, number, .. }) = answer {
+            return Ok(Answered { outcome: Some(outcome), text, request: seq, change, number });
+        }
         let text = format!(
             "the request is logged as entry {seq}, but no relay has answered; `hivebus up` starts one"
         );

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use hivebus_checkout::{Mirror, locate, log, tip};
+use hivebus_checkout::locate;
 use hivebus_contracts::forge::CheckState;
 use hivebus_protocol::json;
-use hivebus_rules::merge::{Change, End, Finding, Judgement, Standing};
+use hivebus_rules::merge::{Change, End, Finding, Judgement};
 use serde_json::{Value, json};
 
 use super::{Counter, checkout};
@@ -32,7 +32,8 @@ pub(super) fn list(counter: &Counter, all: bool, out: Output) -> Outcome {
     out.show(&listed.iter().map(value).collect::<Vec<_>>(), || {
         let rows = listed.iter().map(|change| {
             let (repo, title) = (change.subject().repo.clone(), &change.proposed.title);
-            let (state, author) = (state(counter, change).into(), change.author().to_string());
+            let (state, author) =
+                (counter.changes().state_of(change).into(), change.author().to_string());
             [
                 change.id().into(),
                 repo,
@@ -63,7 +64,7 @@ pub(super) fn one(counter: &Counter, change: &Change, out: Output) -> Outcome {
             format!(
                 "{}  {}  {}",
                 change.pinned(),
-                state(counter, change),
+                counter.changes().state_of(change),
                 one_line(&proposed.title)
             ),
             one_line(&format!(
@@ -99,18 +100,10 @@ pub(super) fn gates(judged: &Judgement) -> String {
 }
 
 pub(super) async fn diff(counter: &Counter, change: &Change, out: Output) -> Outcome {
-    let (subject, folder) = (change.subject(), tempfile::tempdir()?);
+    let subject = change.subject();
     let (_, repo) = counter.repo(Some(subject.repo.clone()))?;
     let source = locate(&repo.path).ok().flatten().map_or_else(checkout, Ok)?;
-    let (mirror, file) =
-        (Mirror::open(&folder.path().join("git"), &source.root)?, folder.path().join("bundle"));
-    if log::commits(mirror.location(), &subject.head).is_err() {
-        change.proposed.commits.fetch(&counter.client, &file).await?;
-        mirror.import(&file, &subject.head)?;
-    }
-    let base = change.round.scan.as_ref().and_then(|scan| scan.base.clone());
-    let base = base.map_or_else(|| tip(&source, &repo.tips(&subject.target)), Ok)?;
-    let patch = log::patch(mirror.location(), &base, &subject.head)?;
+    let patch = hivebus_evidence::patch(&counter.client, change, &repo, &source.root).await?;
     let text = || String::from_utf8_lossy(&patch).into_owned();
     match out.chosen.is_some() || out.is_text() {
         true => out
@@ -123,24 +116,11 @@ pub(super) async fn diff(counter: &Counter, change: &Change, out: Output) -> Out
 fn summary(counter: &Counter, change: &Change) -> Value {
     let (subject, proposed) = (change.subject(), &change.proposed);
     json!({
-        "change": subject.change, "state": state(counter, change), "repo": subject.repo,
+        "change": subject.change, "state": counter.changes().state_of(change), "repo": subject.repo,
         "head": subject.head, "target": subject.target, "policy": subject.policy,
         "title": proposed.title, "author": change.author().to_string(), "task": proposed.task,
         "number": change.number, "url": change.url, "landed": change.landed().map(|it| &it.commit),
     })
-}
-
-fn state(counter: &Counter, change: &Change) -> &'static str {
-    let is_refused =
-        || counter.changes().judge(change).unmet().any(|it| it.state == Standing::Refused);
-    match change.end.as_deref() {
-        Some(End::Landed(_)) => "landed",
-        _ if change.is_merging() => "merging",
-        Some(End::Closed(_)) => "closed",
-        None if change.round.returned.is_some() => "returned",
-        None if is_refused() => "blocked",
-        None => "open",
-    }
 }
 
 fn ending(end: &End) -> String {

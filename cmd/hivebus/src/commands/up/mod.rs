@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use hivebus_client::{Home, files};
+use hivebus_client::{Client, Home, files};
+use hivebus_contracts::place::Place;
 use hivebus_contracts::policy::{InForce, Sandbox};
 use hivebus_contracts::role::Part;
 use hivebus_supervisor::{Crew, News, Settings, Starter, Trusted};
@@ -66,8 +67,19 @@ impl Up {
     }
 }
 
+/// What a participant needs to know of this machine, on which some repositories may have `moved`.
+pub(super) fn place(
+    home: &Home,
+    client: &Client,
+    moved: Vec<(String, PathBuf)>,
+) -> anyhow::Result<Place> {
+    let state = state_folder(home, client).join(client.name().replace('/', "+"));
+    files::make_private_dir(&state)?;
+    Ok(Place { state, program: on_demand::own_program()?, moved: moved.into_iter().collect() })
+}
+
 /// Where the participants of the client's bus keep their files.
-fn state_folder(home: &Home, client: &hivebus_client::Client) -> PathBuf {
+fn state_folder(home: &Home, client: &Client) -> PathBuf {
     home.path()
         .join("fleet")
         .join(format!("{:.8}", hivebus_protocol::Digest::of(client.bus().id.as_bytes())))

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
-use hivebus_client::{Client, Home, Participant, files};
+use hivebus_client::{Client, Home, Participant};
 use hivebus_contracts::place::Place;
 use hivebus_contracts::role::Part;
 use serde_json::json;
@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::connect::{Operator, Server};
 use crate::flags::trimmed;
 use crate::output::{Output, short};
-use crate::{Exit, Outcome, on_demand, whoami};
+use crate::{Exit, Outcome, whoami};
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -80,13 +80,7 @@ impl Run {
         let client =
             self.server.connect(&self.agent.clone().unwrap_or_else(|| part.name())).await?;
         self.await_roles(&client).await?;
-        let state = super::state_folder(&home, &client).join(client.name().replace('/', "+"));
-        files::make_private_dir(&state)?;
-        let place = Place {
-            state,
-            program: on_demand::own_program()?,
-            moved: self.repo.into_iter().collect(),
-        };
+        let place = super::place(&home, &client, self.repo)?;
         let ready = json!({ "status": "running", "participant": part.name(), "agent": client.name(), "pid": std::process::id() });
         out.announce(&ready, false, || format!("{} is running.", client.name()))?;
         let Part::Worker(agent) = part else { return play(part, &client, &place).await };
