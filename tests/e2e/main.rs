@@ -4,6 +4,7 @@
 mod asking;
 mod boardroom;
 mod custody;
+mod dashboard;
 mod dispatch;
 mod fleet;
 mod forge;

@@ -3,6 +3,8 @@
 //! Both sides of a row take turns within one run, and every sample's result is checked.
 //! To add a group, write a file in `groups` and list it in [`Group`].
 
+#[path = "../../e2e/dashboard/browser.rs"]
+mod browser;
 mod bus;
 mod groups;
 mod load;

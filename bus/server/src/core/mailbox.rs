@@ -6,7 +6,7 @@ use hivebus_protocol::frame::State;
 use hivebus_protocol::link::Bounce;
 use hivebus_protocol::mail::{self, Lane, Lapse, Undelivered};
 use hivebus_protocol::name::{self, BUS};
-use hivebus_protocol::{Code, Entry, Envelope, Route, Time, ask, limits};
+use hivebus_protocol::{Code, Entry, Envelope, Payload, Route, Time, ask, limits};
 use serde::Deserialize;
 
 use super::{ByMailbox, Core, Failure, Mailbox, Topic};
@@ -106,7 +106,7 @@ impl Core {
 
     pub(super) fn unread(&mut self, reader: &str, names: &[String]) -> Result<Vec<usize>, Failure> {
         Code::Forbidden
-            .unless(self.registry.scope(reader).reads_all_of(<mail::Message as hivebus_protocol::Payload>::TYPE), || {
+            .unless(self.registry.scope(reader).reads_all_of(mail::Message::TYPE), || {
                 format!("{reader} has no grant to read others' mail")
             })?;
         Code::Invalid.unless(names.len() <= limits::RECIPIENTS, || {

@@ -1,6 +1,7 @@
 //! The groups of rows. Each sets up what it needs, so it can run alone.
 
 mod ask;
+mod dashboard;
 mod files;
 mod fleet;
 mod governor;
@@ -45,6 +46,8 @@ pub(crate) enum Group {
     Scale,
     /// A task until its claim, a pause until its effect, and a restart, with a long queue
     Governor,
+    /// The dashboard in Chromium, with a large log and many agents
+    Dashboard,
     /// What a resting bus and its answerers use
     Idle,
     /// The HTTP routes
@@ -81,6 +84,7 @@ impl Group {
             Self::Throughput => throughput::run(bench),
             Self::Scale => scale::run(bench),
             Self::Governor => governor::run(bench),
+            Self::Dashboard => dashboard::run(bench),
             Self::Idle => idle::run(bench),
             Self::Http => http::run(bench),
             Self::Threads => threads::run(bench),

@@ -137,7 +137,7 @@ fn fill(bus: &Bus, messages: usize) -> Result<()> {
 }
 
 /// Clients that each wait for mail under their own name.
-fn crowd(bus: Bus, clients: usize) -> Result<Background> {
+pub(super) fn crowd(bus: Bus, clients: usize) -> Result<Background> {
     let connect = async move || {
         let mut waiting = JoinSet::new();
         for n in 0..clients {
