@@ -71,7 +71,7 @@ pub(super) async fn page(desk: &Desk, pass: &Pass) -> Result<Markup, Error> {
 }
 
 fn is_part(agent: &Agent) -> bool {
-    use role::*;
+    use role::{DASHBOARD, FORGE, GOVERNOR, LEDGER, RELAY, SENTINEL, SUPERVISOR, WATCHDOG, WORKER};
     let parts = [SUPERVISOR, GOVERNOR, WATCHDOG, SENTINEL, RELAY, FORGE, WORKER, DASHBOARD, LEDGER];
     agent.roles.iter().any(|held| parts.contains(&held.as_str()))
 }

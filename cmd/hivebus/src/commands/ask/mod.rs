@@ -10,9 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, ValueEnum};
 use hivebus_client::{Client, Error, Policy, Question, Respondent, files};
-use hivebus_protocol::ask::{
-    self, Binding, Card, Expectation, FailureKind, Outcome as Heard, Remote,
-};
+use hivebus_protocol::ask::{self, Binding, Expectation, FailureKind, Outcome as Heard, Remote};
 use hivebus_protocol::frame::Who;
 use hivebus_protocol::{Json, PublicKey, Signed};
 use rustix::event::PollFlags;

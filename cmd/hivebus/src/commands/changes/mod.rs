@@ -8,7 +8,6 @@ mod show;
 mod verify;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
@@ -17,9 +16,8 @@ use hivebus_client::Client;
 use hivebus_client::participant::View;
 use hivebus_contracts::policy::{Policy, Repo};
 use hivebus_contracts::request::{self, Answer};
-use hivebus_contracts::{change, role, work};
-use hivebus_protocol::frame::Who;
-use hivebus_protocol::{Envelope, Filter, Payload};
+use hivebus_contracts::{change, work};
+use hivebus_protocol::{Envelope, Payload};
 use hivebus_rules::merge::{Change, Changes};
 use serde::Serialize;
 

@@ -95,11 +95,16 @@ async fn set(stage: &Stage) -> anyhow::Result<()> {
         stage.dir.display()
     ))?;
     let (program, scratch) = (crate::on_demand::own_program()?, stage.dir.join("probe"));
-    let sandbox =
-        match hivebus_process::Sandbox::probe(&program, Default::default(), &scratch).await {
-            Ok(()) => "bubblewrap",
-            Err(why) => say(&format!("They run with no sandbox here: {why}")).map(|()| "none")?,
-        };
+    let sandbox = match hivebus_process::sandbox::Sandbox::probe(
+        &program,
+        Default::default(),
+        &scratch,
+    )
+    .await
+    {
+        Ok(()) => "bubblewrap",
+        Err(why) => say(&format!("They run with no sandbox here: {why}")).map(|()| "none")?,
+    };
     let settings = format!("sandbox = {sandbox:?}{SETTINGS}");
     for (file, text) in FILES.into_iter().chain([("hivebus.toml", &*settings)]) {
         let file = stage.dir.join(file);
