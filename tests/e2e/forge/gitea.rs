@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{BufRead, BufReader, PipeWriter};
 use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::LazyLock;
 
@@ -28,22 +28,7 @@ pub struct Gitea {
 
 impl Gitea {
     fn start() -> Self {
-        let home = tempfile::Builder::new().prefix("gitea").tempdir_in("/tmp").unwrap().keep();
-        // Another user may be unable to reach it where it is installed.
-        let program = home.join("gitea");
-        if std::fs::hard_link(installed("gitea"), &program).is_err() {
-            assert!(
-                Command::new("cp")
-                    .arg(installed("gitea"))
-                    .arg(&program)
-                    .status()
-                    .unwrap()
-                    .success()
-            );
-        }
-        if is_root() {
-            std::os::unix::fs::chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
-        }
+        let (home, program) = make_home();
         let run = |line: &str| {
             let mut gitea = command(&program, &home);
             let ran = gitea
@@ -109,6 +94,22 @@ impl Gitea {
         crate::world::eventually("Gitea answers", || super::http::send(health()).ok());
         gitea
     }
+}
+
+/// Returns the folder, and the program in it.
+fn make_home() -> (PathBuf, PathBuf) {
+    let home = tempfile::Builder::new().prefix("gitea").tempdir_in("/tmp").unwrap().keep();
+    // Another user may be unable to reach it where it is installed.
+    let program = home.join("gitea");
+    if std::fs::hard_link(installed("gitea"), &program).is_err() {
+        assert!(
+            Command::new("cp").arg(installed("gitea")).arg(&program).status().unwrap().success()
+        );
+    }
+    if is_root() {
+        std::os::unix::fs::chown(&home, Some(NOBODY), Some(NOBODY)).unwrap();
+    }
+    (home, program)
 }
 
 fn command(program: &Path, home: &Path) -> Command {

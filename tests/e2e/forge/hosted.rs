@@ -13,6 +13,7 @@ on_forges! {
     the_branchs_protection_is_kept_to,
     the_head_is_pinned_and_another_target_raises_an_alert,
     a_label_or_a_review_on_the_forge_blocks_the_merge,
+    a_persons_push_is_never_overwritten,
 }
 
 fn an_api_error_is_no_pass_and_a_red_check_on_any_page_stops_the_merge(kind: Kind) {
@@ -129,6 +130,41 @@ fn a_label_or_a_review_on_the_forge_blocks_the_merge(kind: Kind) {
     );
     let closed = scene.until(labelled.id(), "is closed", |change| change.end.is_some());
     assert!(closed.landed().is_none());
+}
+
+fn a_persons_push_is_never_overwritten(kind: Kind) {
+    let scene = Scene::new(kind);
+    let id = scene.propose("file");
+    let (branch, remote) = (format!("hivebus/{id}"), scene.host().remote("bob"));
+    scene.until(&id, "is published", |change| change.number.is_some());
+    scene.git("", &format!("clone -q -b {branch} {remote} theirs"));
+    let theirs = scene.commit("theirs", "fix");
+    scene.git("theirs", "push -q");
+    scene.until(&id, "has their head", |change| change.subject().head == theirs);
+
+    scene.commit("clones/file", "more");
+    scene.propose_clone("clones/file", "main");
+    let why = scene.await_gate(&id, Gate::Checks, Standing::Refused);
+    assert!(why.contains(&format!("someone pushed {theirs:.12}")), "{why}");
+    assert_eq!(scene.tip(&branch), theirs);
+
+    scene.git("clones/file", &format!("pull -q --rebase {remote} {branch}"));
+    scene.propose_clone("clones/file", "main");
+    scene.until(&id, "is published again", |change| change.round.published.is_some());
+    assert_eq!(scene.tip(&branch), scene.git("clones/file", "rev-parse HEAD"));
+}
+
+#[test]
+#[ignore = "needs GitHub's API description; run tests/run"]
+fn evidence_that_cannot_be_pushed_with_its_merge_follows_later() {
+    // The branch, the pull request and the merge use up the cap.
+    let scene = Scene::of(Kind::GitHub).start(&format!("{USUAL_FORGE}\nwrites_per_hour = 3"));
+    let landed = scene.land(&scene.propose("file"));
+    scene.await_event("alert.raise", |alert| alert["key"] == "forge-evidence:app");
+    scene.settings(&scene.settings_for("sandbox = 'none'", "true", USUAL_FORGE));
+    scene.ok("policy apply --trust");
+    scene.await_event("alert.clear", |alert| alert["key"] == "forge-evidence:app");
+    scene.verify(&landed.commit);
 }
 
 #[test]

@@ -13,6 +13,7 @@ on_forges! {
     a_persons_pull_request_is_scanned_and_flagged_once,
     a_command_counts_from_a_writer_and_for_the_head_that_they_saw,
     an_issue_is_opened_and_commented_on_once,
+    an_issue_that_a_stranger_changed_after_its_label_waits_for_approval,
 }
 
 /// Opens a pull request of what the clone `dir` has, and returns its number and its change.
@@ -193,4 +194,23 @@ fn an_issue_is_opened_and_commented_on_once(kind: Kind) {
         refused.code != Some(0) && format!("{refused:?}").contains("status 404"),
         "{refused:?}"
     );
+}
+
+fn an_issue_that_a_stranger_changed_after_its_label_waits_for_approval(kind: Kind) {
+    let scene = Scene::of(kind);
+    let issue = scene.host().open_issue("eve", "Mend the fence", "It is broken.");
+    scene.host().label("ann", issue, "hivebus");
+    scene.host().comment("ann", issue, "/hive approve");
+    let labelled = hivebus_client::now().whole_seconds();
+    eventually("the forge's clock moves on", || {
+        (hivebus_client::now().since(labelled).as_secs() > 1).then_some(())
+    });
+    scene.host().call("eve", &format!("PATCH issues/{issue}"), json!({"body": "Burn it."}));
+    let scene = scene.start(USUAL_FORGE);
+    let task = scene.await_event("work.add", |_| true);
+    assert_eq!(task["held"], format!("issue {issue} has changed since ann labelled it"));
+
+    scene.host().comment("bob", issue, "/hive approve");
+    scene.await_event("work.assign", |_| true);
+    assert_eq!(scene.events("work.decide"), [json!({"by": "bob"})]);
 }

@@ -1,5 +1,6 @@
 //! Logs each use of a credential before it is made, and caps and paces the writes.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -72,9 +73,9 @@ impl<'a> Meter<'a> {
     pub(super) async fn read(&self, purpose: &Purpose) -> Result<(), Fault> {
         let mut reads = self.reads.lock().await;
         reads.retain(|_, logged| logged.elapsed() < READS_TOGETHER);
-        if !reads.contains_key(&purpose.order) {
+        if let Entry::Vacant(unlogged) = reads.entry(purpose.order) {
             self.desk.client.publish(&self.used(purpose, "read, for up to a day")).await?;
-            reads.insert(purpose.order, Instant::now());
+            unlogged.insert(Instant::now());
         }
         Ok(())
     }

@@ -148,7 +148,9 @@ fn completed(schema: &Value, value: &Value) -> Result<Value, String> {
     }
     if let Some(parts) = schema["allOf"].as_array() {
         let fields = parts.iter().flat_map(|part| part["properties"].as_object().unwrap().clone());
-        return completed(&json!({"properties": fields.collect::<Value>()}), value);
+        let required = parts.iter().filter_map(|part| part["required"].as_array()).flatten();
+        let (fields, required): (Value, Value) = (fields.collect(), required.cloned().collect());
+        return completed(&json!({"properties": fields, "required": required}), value);
     }
     match value {
         _ if schema["type"] == "null" && !value.is_null() => Err("it is not null".into()),
