@@ -43,7 +43,7 @@ pub use self::tasks::Tasks;
 pub use self::wait::{Cause, Wait};
 
 /// Goes to [`Participant::version`], so that a change to the fold voids its snapshots.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Everything that the log says of the fleet's work.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -176,6 +176,21 @@ fn a_pause_halts_only_what_it_covers_and_costs_the_task_nothing() {
 }
 
 #[test]
+fn a_workers_clean_stop_costs_the_task_nothing_and_any_other_halt_counts() {
+    let mut sim = Sim::new(CODER);
+    sim.add("t-1", Add::default());
+    for _ in 0..24 {
+        sim.claim("t-1", TALKS);
+        sim.say("worker-coder", "", &Readiness { unable: Some("its worker has stopped".into()) });
+        sim.end("t-1", Ending::Halted, None, None);
+        sim.say("worker-coder", "", &Readiness { unable: None });
+    }
+    assert_eq!((sim.stage("t-1"), sim.task("t-1").interruptions), (Stage::Running, 0));
+    (0..20).for_each(|_| sim.end("t-1", Ending::Halted, None, None));
+    assert_eq!(sim.stage("t-1"), Stage::Parked);
+}
+
+#[test]
 fn a_change_comes_back_until_the_breaker_trips_and_lands_in_the_end() {
     let mut sim = Sim::new(CODER);
     sim.add("t-1", Add::default());

@@ -106,7 +106,15 @@ impl Board {
             if index + 1 == task.attempts.len() && commits.is_some() {
                 task.commits.clone_from(commits);
             }
-            if task.attempts[index].live.is_some() {
+            let Attempt { agent, live, .. } = &mut task.attempts[index];
+            if let Some(live) = live {
+                // A worker says that it takes no more work before it halts its turns, which is no
+                // fault of theirs.
+                let said = board.agent(agent).workers.get(&event.envelope.from);
+                if said.is_some_and(Option::is_some) {
+                    let (reason, ending) = (headline(summary), Ending::Halted);
+                    live.halting.get_or_insert(Halting { reason, ending, restart: false });
+                }
                 board.end(task, *ending, headline(summary), at);
             }
             if let Some(end) = &mut task.attempts[index].end {
