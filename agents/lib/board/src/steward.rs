@@ -129,13 +129,12 @@ impl<P: Planner> Steward<P> {
             if plan.orders.is_empty() && plan.drafts.is_empty() {
                 return Ok(plan.wake);
             }
+            let cursor = self.view.cursor();
             let acted = match self.lease.clone().filter(|lease| plan.now < lease.until) {
-                Some(lease) => self.give(plan, lease.fence).await,
+                Some(lease) => self.give(plan, lease.fence).await.and(self.view.catch_up().await),
                 None => self.take_lease().await,
             };
-            let cursor = self.view.cursor();
-            let caught_up = self.view.catch_up().await;
-            match acted.and(caught_up) {
+            match acted {
                 Ok(()) if self.view.cursor() > cursor => {}
                 Ok(()) => return Ok(Some(self.now() + RETRY_AFTER)),
                 Err(error) => {
@@ -170,11 +169,13 @@ impl<P: Planner> Steward<P> {
         bus + now().since(own)
     }
 
+    /// Also catches up, with the same round trip that learns the lease's term.
     async fn take_lease(&mut self) -> Result<(), Error> {
         let take = Take { resource: P::LEASE.into(), seconds: TERM.as_secs() };
-        let generation = self.client.publish(&take).await?.seq;
-        let held = self.client.lease(P::LEASE).await?;
-        self.lease = held.filter(|lease| lease.fence.generation == generation);
+        let taken = self.client.publish(&take).await;
+        let (held, caught_up) = tokio::join!(self.client.lease(P::LEASE), self.view.catch_up());
+        let generation = taken?.seq;
+        self.lease = caught_up.and(held)?.filter(|lease| lease.fence.generation == generation);
         if let Some(lease) = &self.lease {
             self.clocks = (lease.until - TERM, now());
         }
