@@ -54,5 +54,6 @@ fn budget(allowance: Allowance, warn_percent: u64) -> Option<Alert> {
     } else {
         return None;
     };
-    Some(Alert { key: key.into(), text, fix: None })
+    let fix = allowance.is_spent().then(|| "hivebus policy apply".into());
+    Some(Alert { key: key.into(), text, fix })
 }

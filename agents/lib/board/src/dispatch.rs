@@ -30,7 +30,7 @@ impl Board {
     /// Checks that any work may be done on `repo` at `now`.
     pub fn admits(&self, repo: &str, now: Time) -> Result<(), Wait> {
         if self.fleet.policy().is_none() {
-            return Err(Wait::on_policy("no policy is in force"));
+            return Err(Wait::new(Cause::Policy, "no policy is in force").fixed_by("up"));
         }
         if !self.policy().repos.contains_key(repo) {
             return Err(Wait::on_policy(format!("hivebus.toml has no repository {repo}")));

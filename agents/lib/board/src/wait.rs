@@ -63,7 +63,7 @@ impl Wait {
 
     /// A wait that only another policy can end.
     pub(crate) fn on_policy(why: impl Into<String>) -> Self {
-        Self::new(Cause::Policy, why).fixed_by("up")
+        Self::new(Cause::Policy, why).fixed_by("policy apply")
     }
 
     /// The wait that `pause` causes.

@@ -9,9 +9,9 @@ use hivebus_client::now;
 use hivebus_contracts::alert::Clear;
 use hivebus_contracts::fleet::Pause;
 use hivebus_contracts::policy::{Agent, Level, Mode, QueueMode};
-use hivebus_contracts::role;
 use hivebus_contracts::tool::Open;
 use hivebus_contracts::work::Spend;
+use hivebus_contracts::{change, role};
 use hivebus_protocol::frame::Who;
 use serde::Serialize;
 use serde_json::json;
@@ -238,13 +238,20 @@ impl Status<'_> {
             let fix = fix.as_ref().map(|fix| format!("      $ {}\n", one_line(fix)));
             format!("  {}\n      {}\n{}", one_line(&head), one_line(what), fix.unwrap_or_default())
         };
+        let approval = |task: &Summary<'_>| format!("approval:{}", change::id(task.id));
         let tasks = self.needs_person.iter().filter_map(|task| {
             let wait = task.waiting.as_ref().filter(|wait| wait.cause != Cause::ToolCall)?;
-            Some(item(format!("{}  {}", task.id, cell(task.title, 70)), &wait.why, &wait.fix))
+            let head = format!("{}  {}", task.id, cell(task.title, 70));
+            // The relay's alert says more, and its command names the head.
+            let asked = self.alerts.iter().find(|it| it.alert.key == approval(task));
+            Some(match asked.filter(|_| wait.cause == Cause::Merge) {
+                Some(asked) => item(head, &asked.alert.text, &asked.alert.fix),
+                None => item(head, &wait.why, &wait.fix),
+            })
         });
         let listed = |key: &str| {
             let id = key.strip_prefix("held:").or(key.strip_prefix("parked:"));
-            self.needs_person.iter().any(|task| Some(task.id) == id)
+            self.needs_person.iter().any(|task| Some(task.id) == id || approval(task) == key)
         };
         let alerts = self.alerts.iter().filter(|it| !listed(&it.alert.key)).map(|it| {
             let head = format!("{}  from {}, {} ago", it.alert.key, it.from, age(it.at));
