@@ -23,7 +23,9 @@ pub(crate) async fn announce(
     let mut said = None;
     loop {
         let in_force = policy.borrow_and_update().clone();
-        let has_policy = in_force.is_some();
+        // One whose agent was taken out of the policy is about to be stopped, and nothing is wrong.
+        let wanted =
+            in_force.as_ref().is_some_and(|it| it.policy.agents.contains_key(worker.agent));
         let unable = match in_force {
             Some(InForce { policy, .. }) => {
                 check(worker, &policy).await.err().map(|e| e.to_string())
@@ -37,7 +39,7 @@ pub(crate) async fn announce(
             let (client, key) = (worker.client, format!("unable:{}", worker.client.name()));
             // Lists show only the start of the reason, and its remedy comes last.
             let alert = match &unable {
-                Some(reason) if has_policy => client.envelope(&Alert::new(key, reason)),
+                Some(reason) if wanted => client.envelope(&Alert::new(key, reason)),
                 _ => client.envelope(&Clear { key }),
             };
             for envelope in [alert, client.envelope(&Readiness { unable: unable.clone() })] {

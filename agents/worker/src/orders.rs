@@ -53,7 +53,10 @@ impl Orders {
                 orders.call_off(&envelope.thread_id, Some(payload.attempt), payload.reason);
             })
             .on::<Restart>(|orders, Event { payload, envelope, .. }, _| {
-                orders.call_off(&envelope.thread_id, Some(payload.attempt), payload.reason);
+                // It may have crossed with a freeze.
+                if !orders.fleet.is_frozen() {
+                    orders.call_off(&envelope.thread_id, Some(payload.attempt), payload.reason);
+                }
             })
             // The governor knows who added each task, and turns that one's cancellation into a stop.
             .on::<Cancel>(|orders, Event { envelope, signer, .. }, _| {

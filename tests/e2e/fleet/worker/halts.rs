@@ -67,6 +67,8 @@ fn orders_about_others_or_from_the_wrong_role_do_nothing() {
     });
     bench.order("pause", &pause(Scope::Repo("docs".into())));
     bench.order(TASK, &Stop { attempt: 2, reason: String::new() });
+    bench.order("freeze", &hivebus_contracts::fleet::Freeze { frozen: true, by: None });
+    bench.order(TASK, &Restart { attempt: 1, reason: String::new(), backoff: Period::minutes(1) });
     // The worker has room for one, so this waits, and shows that the orders before it were read.
     bench.assign("t-2", |_| {});
     assert_eq!(bench.reports::<Claim>("t-2"), []);

@@ -124,7 +124,7 @@ fn pulses_show_activity_and_a_refused_host_names_its_fix() {
     assert_eq!((pulse.phase, pulse.files.join(" ")), (Phase::Working, "README new".into()));
     assert_eq!(bench.reports::<Pulse>(TASK)[0].phase, Phase::SettingUp);
     assert_eq!(bench.await_alert("host:")["fix"], "hivebus allow example.invalid --repo app");
-    assert_eq!(bench.events("alert.clear").len(), 0);
+    assert!(bench.events("alert.clear").iter().all(|clear| clear["key"] == "unable:worker-coder"));
     bench.ok("allow example.invalid --repo app");
     bench.await_event("alert.clear", |clear| clear["key"] == "host:app:example.invalid");
 }
