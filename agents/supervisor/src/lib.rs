@@ -6,6 +6,7 @@
 mod appoint;
 mod crew;
 mod error;
+mod exposure;
 mod notify;
 mod settings;
 mod starter;
@@ -14,6 +15,7 @@ mod trust;
 pub use crate::appoint::{apply, appoint, is_appointed, parts};
 pub use crate::crew::{Crew, News};
 pub use crate::error::Error;
-pub use crate::settings::{FILE_NAME, Settings, host_commands};
+pub use crate::exposure::{Exposure, exposures};
+pub use crate::settings::{FILE_NAME, Settings};
 pub use crate::starter::Starter;
 pub use crate::trust::{Standing, Trusted};

@@ -68,6 +68,9 @@ fn a_mistake_is_named_with_its_line_and_nothing_is_signed() {
         (3, "path = \"app/.git/refs\"", "is not the top folder of a git repository"),
         (3, "branch = \"trunk\"\npath = \"app\"", "has no branch \"trunk\""),
         (3, "copy = [\"../.env\"]", "must be a relative path"),
+        (3, "checks = [\" \"]", "an empty command"),
+        (5, "command = \"\"", "an empty command"),
+        (5, "model = \"large\"\ncommand = \"true\"", "only a cli takes this"),
         (4, "[agents.\"a/b\"]", "a name takes"),
         (5, "cli = \"claud\"", "use claude, codex or gemini"),
         (5, "repos = [\"ap\"]\ncommand = \"true\"", "no repository \"ap\"; choose from app"),
@@ -101,6 +104,46 @@ fn a_file_needs_trust_once_and_again_when_it_changes() {
     rig.settings(&format!("\u{feff}{}", PLAIN.replace('\n', "\r\n")));
     assert_eq!(rig.ok("policy apply --trust")["hash"], first);
     assert_eq!(rig.events("fleet.policy").len(), 1);
+}
+
+#[test]
+fn the_summary_that_a_person_trusts_shows_all_that_passes_the_sandbox() {
+    let rig = Rig::new(
+        r#"notify = "tell\u001b[2K\nall"
+watchdog.reviewer = "judge"
+[repos.app]
+path = "app"
+setup = "prepare"
+read = ["/opt/sdk"]
+copy = [".env"]
+[repos.app.forge]
+kind = "gitea"
+url = "https://forge.invalid/ann/app"
+api_url = "https://api.invalid"
+token_env = "FORGE"
+[agents]
+coder = { command = "true", env = ["MINE"], gateway = { url = "https://llm.invalid", key_env = "LLM" } }
+scribe = { cli = "claude", args = ["--debug"] }
+"#,
+    );
+    let shown = rig.run("policy apply --trust --format text").success().stdout;
+    let exposed = shown.split_once("Past the sandbox").unwrap().1;
+    for line in [
+        "notify runs as you: tell",
+        "watchdog.reviewer runs as you: judge",
+        "repos.app.read lets tasks read /opt/sdk",
+        "repos.app.copy gives tasks a copy of .env",
+        "token_env sends $FORGE to https://forge.invalid/ann/app and https://api.invalid",
+        "agents.coder.env gives the agent $MINE",
+        "agents.coder.gateway sends $LLM to https://llm.invalid",
+        "agents.scribe.cli gives your claude sign-in to: claude --debug",
+    ] {
+        assert!(exposed.contains(line), "{line} is not in {shown}");
+    }
+    assert!(!exposed.contains("prepare") && !shown.contains('\u{1b}'), "{shown}");
+    rig.settings(PLAIN);
+    let bare = rig.run("policy apply --trust --format text").success().stdout;
+    assert!(bare.contains("agents.coder.command runs as you: true"), "{bare}");
 }
 
 #[test]
@@ -162,6 +205,7 @@ fn a_running_fleet_follows_a_new_policy() {
     rig.await_start("worker-scribe");
     eventually("the old worker ends", || is_gone(coder).then_some(()));
     assert!(!is_gone(governor));
+    assert_eq!(rig.ok("fleet")["alerts"], json!([]));
 }
 
 #[test]

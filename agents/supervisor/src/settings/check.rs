@@ -53,6 +53,12 @@ impl Table<'_> {
         self.ensure(name, plain && fits, cause)
     }
 
+    /// An empty command succeeds, so it would pass for a check or for a task that is done.
+    fn commands<'c>(&self, key: &str, commands: impl IntoIterator<Item = &'c String>) -> Checked {
+        let given = commands.into_iter().all(|command| !command.trim().is_empty());
+        self.ensure(key, given, "an empty command does nothing; write one, or leave it out")
+    }
+
     fn hosts(&self, rules: &[String]) -> Checked {
         let read = rules.iter().try_for_each(|rule| rule.parse::<Rule>().map(drop));
         read.map_err(|error| self.fault("hosts", error))
@@ -101,6 +107,7 @@ fn check_repo(name: &str, repo: &Repo) -> Checked {
     table.counts(&[("max_running", repo.max_running.unwrap_or(1))])?;
     table.periods(&[("timeout", repo.timeout)])?;
     repo.forge.iter().try_for_each(|forge| check_forge(name, forge))?;
+    table.commands("checks", &repo.checks)?;
     table.inner_paths("caches", &repo.caches)?;
     table.inner_paths("copy", &repo.copy)?;
     table.hosts(&repo.hosts)?;
@@ -124,6 +131,11 @@ fn check_agent(name: &str, agent: &Agent, policy: &Policy) -> Checked {
     )?;
     let table = Table(&["agents", name]);
     agent.cli.as_deref().map(str::parse::<Cli>).transpose().map_err(|e| table.fault("cli", e))?;
+    table.commands("command", &agent.command)?;
+    for (key, given) in [("model", agent.model.is_some()), ("args", !agent.args.is_empty())] {
+        let cause = "only a cli takes this; put it in the command itself";
+        table.ensure(key, !given || agent.cli.is_some(), cause)?;
+    }
     table.counts(&[("max_running", agent.max_running)])?;
     table.amount("price", agent.price.unwrap_or_default())?;
     if let Some(Schedule { task, idle, quiet, busy, surge }) = &agent.schedule {

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use hivebus_client::{Home, files};
-use hivebus_contracts::policy::{Policy, Sandbox};
+use hivebus_contracts::policy::Policy;
 use hivebus_protocol::Digest;
 use hivebus_screen::{Basis, Screen};
 use toml_edit::{Array, Document, DocumentMut, Item};
@@ -110,21 +110,4 @@ fn offset(item: &Item, keys: &[String]) -> Option<usize> {
     let (key, deeper) = keys.split_first()?;
     let (key, value) = item.as_table_like()?.get_key_value(key)?;
     offset(value, deeper).or(key.span().map(|span| span.start))
-}
-
-/// What a policy would run outside the sandbox, each with the setting that says so.
-pub fn host_commands(policy: &Policy) -> Vec<(String, &str)> {
-    let mut commands = vec![("notify".to_owned(), policy.notify.as_deref())];
-    if policy.sandbox == Sandbox::None {
-        for (name, repo) in &policy.repos {
-            commands.push((format!("repos.{name}.setup"), repo.setup.as_deref()));
-            commands
-                .extend(repo.checks.iter().map(|c| (format!("repos.{name}.checks"), Some(&**c))));
-        }
-        for (name, agent) in &policy.agents {
-            let command = agent.command.as_deref().or(agent.cli.as_deref());
-            commands.push((format!("agents.{name}"), command));
-        }
-    }
-    commands.into_iter().filter_map(|(setting, command)| Some((setting, command?))).collect()
 }

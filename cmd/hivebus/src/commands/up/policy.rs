@@ -5,12 +5,12 @@ use clap::{Args, Subcommand};
 use hivebus_client::{Client, Home, Participant, now};
 use hivebus_contracts::fleet::Fleet;
 use hivebus_contracts::policy::{self, InForce, Sandbox};
-use hivebus_supervisor::{Settings, Standing, Trusted};
+use hivebus_supervisor::{Settings, Standing, Trusted, exposures};
 use serde_json::json;
 
 use super::settings::SettingsFlags;
 use crate::connect::{Operator, Server};
-use crate::output::{Output, Table, roughly};
+use crate::output::{Output, Table, one_line, roughly};
 use crate::whoami::Me;
 use crate::{Exit, Outcome};
 
@@ -158,19 +158,16 @@ pub(super) fn summary(policy: &policy::Policy) -> String {
         let reviews = if agent.reviewer { ", reviews" } else { "" };
         let runs = agent.cli.clone().or(agent.command.clone()).unwrap_or_default();
         let mode = format!("{mode}{}{reviews}", capped.unwrap_or_default());
-        [
-            name.clone(),
-            runs,
-            mode,
-            agent.repos.join(" "),
-            agent.hosts.join(" "),
-            agent.env.join(" "),
-        ]
+        [name.clone(), mode, agent.repos.join(" "), agent.hosts.join(" "), runs]
     });
+    let exposed = exposures(policy).into_iter();
+    let exposed: String =
+        exposed.map(|it| format!("  {} {}\n", it.setting, one_line(&it.effect))).collect();
+    let heading = if exposed.is_empty() { "" } else { "\nPast the sandbox\n" };
     format!(
-        "Level    {}: {merges}\nSandbox  {sandbox}\nBudget   {budget}\n\n{}\n{}",
+        "Level    {}: {merges}\nSandbox  {sandbox}\nBudget   {budget}\n\n{}\n{}{heading}{exposed}",
         policy.level,
         Table::new(["REPOSITORY", "FOLDER", "BRANCH", "FORGE", "CHECKS", "HOSTS"], repos),
-        Table::new(["AGENT", "RUNS", "MODE", "REPOSITORIES", "HOSTS", "VARIABLES"], agents),
+        Table::new(["AGENT", "MODE", "REPOSITORIES", "HOSTS", "RUNS"], agents),
     )
 }

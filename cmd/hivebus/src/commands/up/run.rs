@@ -51,10 +51,7 @@ async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()>
         Part::Sentinel => match hivebus_sentinel::run(client, place).await? {},
         Part::Watchdog => match hivebus_watchdog::run(client, place).await? {},
         Part::Relay => match hivebus_relay::run(client, place).await? {},
-        _ => {
-            let _ = (client, place);
-            std::future::pending().await
-        }
+        _ => bail!("{} does not run by itself", part.name()),
     }
 }
 

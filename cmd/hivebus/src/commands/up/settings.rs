@@ -8,7 +8,7 @@ use clap::Args;
 use hivebus_client::{Client, Home};
 use hivebus_contracts::policy::InForce;
 use hivebus_contracts::role::Part;
-use hivebus_supervisor::{Settings, Standing, Trusted, host_commands};
+use hivebus_supervisor::{Settings, Standing, Trusted};
 
 use crate::connect::Server;
 use crate::output::one_line;
@@ -64,10 +64,7 @@ fn agrees(state: &str, settings: &Settings) -> anyhow::Result<bool> {
         return Ok(false);
     }
     writeln!(stderr, "{state}.\n\n{}", super::policy::summary(settings.policy()))?;
-    for (setting, command) in host_commands(settings.policy()) {
-        writeln!(stderr, "Outside the sandbox, {setting} runs: {}", one_line(command))?;
-    }
-    write!(stderr, "\nHave you read the file, and do you trust it? [y/N] ")?;
+    write!(stderr, "Have you read the file, and do you trust it? [y/N] ")?;
     let mut answer = String::new();
     stdin.read_line(&mut answer)?;
     Ok(["y", "yes"].contains(&&*answer.trim().to_lowercase()))
