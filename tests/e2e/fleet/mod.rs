@@ -4,5 +4,6 @@ mod governor;
 mod merging;
 pub mod rig;
 mod sentinel;
+mod settings_page;
 mod supervising;
 mod worker;
