@@ -85,8 +85,7 @@ impl<'a> Attempt<'a> {
 
     /// A sandbox with the clone and the agent's home, and nothing else yet.
     pub(crate) fn sandbox(&self) -> Sandbox {
-        let (folder, kind) = (&self.folder, self.folder.plan.policy.sandbox);
-        Sandbox::new(&self.worker.place.program, kind, folder.join("agent"), folder.checkout())
+        self.folder.sandbox(self.worker.place, "agent")
     }
 
     /// An envelope in the task's thread.

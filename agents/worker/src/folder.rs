@@ -10,7 +10,7 @@ use hivebus_contracts::policy::{Agent, Policy, Repo};
 use hivebus_contracts::work::{self, Assign, Origin, Spend};
 use hivebus_presets::Cli;
 use hivebus_presets::headless::Credential;
-use hivebus_process::sandbox;
+use hivebus_process::sandbox::{self, Sandbox};
 use hivebus_protocol::Digest;
 use hivebus_screen::Canary;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -48,7 +48,7 @@ pub(crate) struct Notes {
     pub(crate) door: Option<PathBuf>,
     /// What the clone began from. It is noted just before the agent starts.
     pub(crate) start: Option<Start>,
-    /// The sign-in that was lent, and its digest when both files last agreed.
+    /// The sign-in that was lent, and the digest of the user's file as it was last copied.
     pub(crate) lent: Option<(Credential, Option<Digest>)>,
     pub(crate) spend: Spend,
     pub(crate) end: Option<End>,
@@ -133,6 +133,17 @@ impl Folder {
 
     pub(crate) fn checkout(&self) -> PathBuf {
         self.join("clone")
+    }
+
+    /// A sandbox with the clone and a home in the folder `private`, and nothing else yet.
+    pub(crate) fn sandbox(&self, place: &Place, private: &str) -> Sandbox {
+        let policy = &self.plan.policy;
+        let mut sandbox =
+            Sandbox::new(&place.program, policy.sandbox, self.join(private), self.checkout());
+        for (name, repo) in &policy.repos {
+            sandbox.hide(&place.path_of(name, repo));
+        }
+        sandbox
     }
 
     /// Changes the notes, on disk too.

@@ -77,8 +77,7 @@ pub(crate) enum Crop {
 
 impl<'a> Harvest<'a> {
     pub(crate) fn new(place: &Place, folder: &'a Folder, start: &'a Start) -> Self {
-        let (kind, private) = (folder.plan.policy.sandbox, folder.join("packer"));
-        let mut sandbox = Sandbox::new(&place.program, kind, private, folder.checkout());
+        let mut sandbox = folder.sandbox(place, "packer");
         start.objects.iter().for_each(|objects| _ = sandbox.read(objects));
         sandbox.time(git::LIMITS.time);
         Self { folder, start, sandbox }

@@ -103,6 +103,32 @@ fn nothing_outside_can_be_read_or_written() {
 
 #[test]
 #[ignore = "needs bwrap; run tests/run"]
+fn repositories_within_a_folder_on_path_stay_hidden() {
+    let script = "tool | grep works; git log -1; test -e README
+        for file in .git/config main/.git/config main/README linked/README other/README; do
+            no cat $WORLD/tools/$file
+        done
+        cat $WORLD/shown/README; no cat $WORLD/shown/.git/config";
+    let others = "repos.other.path = 'tools/other'\nrepos.shown.path = 'shown'";
+    let mut rig = rig(&format!("{others}\nrepos.app.read = ['~/shown']"), script);
+    for folder in ["tools", "tools/main", "tools/other", "shown"] {
+        rig.repo(folder);
+    }
+    let adding = "-C tools/main worktree add -q --detach ../linked";
+    assert!(rig.program("git", adding).status().unwrap().success());
+    let settings = fs::read_to_string(rig.path("hivebus.toml")).unwrap();
+    rig.settings(
+        &settings.replace("path = 'app'", "path = 'tools/linked'\nrepos.app.branch = 'main'"),
+    );
+    write_program(&rig, "tools/tool", "echo works");
+    let path = format!("{}:{}", rig.path("tools").display(), std::env::var("PATH").unwrap());
+    rig.start_with(rig.hivebus(&format!("up --trust {FEW}")).env("PATH", path));
+    add_task(&rig);
+    succeeds(&rig);
+}
+
+#[test]
+#[ignore = "needs bwrap; run tests/run"]
 fn an_agent_dies_with_its_worker() {
     for kind in ["bubblewrap", "none"] {
         let mut rig = rig(&format!("sandbox = '{kind}'"), &format!("{DAEMON}; sleep 600"));

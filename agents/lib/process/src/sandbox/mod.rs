@@ -58,6 +58,10 @@ pub struct Sandbox {
     work: PathBuf,
     writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
+    /// Real working trees, which only `readable` can show.
+    checkouts: Vec<PathBuf>,
+    /// Their git folders, which hold remotes' tokens. Only what is named within one is shown.
+    git_dirs: Vec<PathBuf>,
     /// The names and contents of further files in `/etc`.
     etc: BTreeMap<PathBuf, String>,
     caches: Option<(Caches, Vec<PathBuf>)>,
@@ -98,6 +102,8 @@ impl Sandbox {
             work: work.into(),
             writable: Vec::new(),
             readable: Vec::new(),
+            checkouts: Vec::new(),
+            git_dirs: Vec::new(),
             etc: BTreeMap::new(),
             caches: None,
             env: BTreeMap::new(),

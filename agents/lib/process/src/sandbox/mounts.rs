@@ -31,13 +31,17 @@ impl Sandbox {
         let mut mounts = Mounts::system();
         let keys = user.keys.canonicalize().unwrap_or_else(|_| user.keys.clone());
         let certificates = ours(CERTIFICATES).map(|(_, path)| PathBuf::from(path));
+        let mut secrets = self.git_dirs.clone();
         for path in toolchains::paths(user, program, is_system).into_iter().chain(certificates) {
             let Ok(real) = path.canonicalize() else { continue };
             let wanted = path.is_absolute() && !is_shared(&real) && !real.starts_with(&keys);
             for inside in [&path, &real].into_iter().filter(|it| wanted && !is_system(it)) {
                 mounts.0.insert(inside.clone(), Mount::Read(real.clone()));
             }
+            // A folder of scripts is often a checkout itself.
+            secrets.push(real.join(".git"));
         }
+        self.checkouts.iter().for_each(|checkout| mounts.hide(checkout));
         for name in self.etc_files().into_keys() {
             let file = self.private.join("etc").join(&name);
             mounts.0.insert(Path::new("/etc").join(name), Mount::Read(file));
@@ -51,9 +55,8 @@ impl Sandbox {
         for path in &writable {
             mounts.0.insert(path.into(), Mount::Write(source(path, &writable)?));
         }
-        for secret in [user.home.canonicalize().ok(), Some(keys)].into_iter().flatten() {
-            mounts.hide(&secret);
-        }
+        secrets.extend(user.home.canonicalize().into_iter().chain([keys]));
+        secrets.iter().for_each(|secret| mounts.hide(secret));
         Ok(mounts)
     }
 }
@@ -96,13 +99,16 @@ impl Mounts {
 
     /// Covers `secret` wherever a folder that holds it is shown.
     fn hide(&mut self, secret: &Path) {
+        if !secret.is_dir() {
+            return;
+        }
         let shown = self.0.iter().filter_map(|(inside, mount)| match mount {
             Mount::Read(real) | Mount::Write(real) => {
                 Some(inside.join(secret.strip_prefix(real).ok()?))
             }
             _ => None,
         });
-        let shown: Vec<_> = shown.filter(|_| secret.is_dir()).collect();
+        let shown: Vec<_> = shown.collect();
         self.0.extend(shown.into_iter().map(|inside| (inside, Mount::Empty)));
     }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use hivebus_checkout::{Role, locate};
 use hivebus_contracts::policy::Repo;
 use tokio::process::Command;
 
@@ -28,13 +29,25 @@ pub fn check(repo: &Repo) -> Result<(), Error> {
 }
 
 impl Sandbox {
-    /// Applies the repository's `hosts`, `read`, `caches` and `timeout`.
+    /// Applies the repository's `hosts`, `read`, `caches` and `timeout`, and hides its `path`.
     ///
     /// Its `copy` is for [`copy_in`](super::copy_in). A path in `read` that does not exist is left out.
     pub fn repo(&mut self, repo: &Repo, caches: Caches) -> Result<&mut Self, Error> {
         self.readable.extend(readable(repo)?.into_iter().filter(|path| path.exists()));
         self.caches = Some((caches, cached(repo)?));
-        self.time(repo.timeout.0).allow(&repo.hosts)
+        self.hide(&repo.path).time(repo.timeout.0).allow(&repo.hosts)
+    }
+
+    /// Keeps a real repository out of sight, even if it is below `/usr` or a folder on `PATH`.
+    pub fn hide(&mut self, repository: &Path) -> &mut Self {
+        let Ok(Some(found)) = locate(repository) else { return self };
+        // A linked worktree's is `worktrees/NAME`, within the one that has the config.
+        let depth = if found.role == Role::Linked { 2 } else { 0 };
+        let shared = found.git_dir.ancestors().nth(depth).unwrap_or(&found.git_dir);
+        let primary = shared.parent().filter(|_| shared.ends_with(".git"));
+        self.checkouts.extend(primary.into_iter().chain([&*found.root]).map(Path::to_owned));
+        self.git_dirs.push(shared.to_owned());
+        self
     }
 
     /// Puts the caches into the home, and returns the folders outside it that they need.
