@@ -102,7 +102,7 @@ impl<'a> Attempt<'a> {
     pub(crate) fn settle(&self) -> bool {
         let Some(mut tab) = self.tab.as_ref().map(RefCell::borrow_mut) else { return false };
         let (more, noted) = (tab.read(), self.folder.notes.borrow().spend);
-        let mut saved = tab.share_sign_in(&self.folder, &mut self.leaks.borrow_mut());
+        let mut saved = tab.lend_sign_in(&self.folder, &mut self.leaks.borrow_mut());
         if tab.spend(noted) != noted {
             saved = saved.and(self.folder.note(|notes| notes.spend = tab.spend(noted)));
         }

@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::PathBuf;
 
-use hivebus_client::files;
 use hivebus_contracts::work::Spend;
 use hivebus_presets::Cli;
 use hivebus_presets::headless::{Credential, Meter};
@@ -21,9 +20,6 @@ pub(crate) const LINE_BYTES: usize = 4 << 20;
 
 /// Read of them in all. An agent can make a file that seems to have no end.
 const JOURNAL_BYTES: u64 = 1 << 30;
-
-/// Far more than a file of tokens holds.
-const CREDENTIAL_BYTES: u64 = 64 << 10;
 
 pub(crate) struct Tab {
     pub(crate) meter: Meter,
@@ -72,25 +68,19 @@ impl Tab {
         Spend { tokens, micros: priced.max(self.meter.micros().unwrap_or(0)).max(noted.micros) }
     }
 
-    /// Carries a refresh of the lent sign-in over to the other file, whichever side made it.
+    /// Gives the agent a new copy of the user's sign-in, whenever that has changed.
     ///
-    /// A refresh voids the old token, so without this the user or the agent would be signed out.
-    pub(crate) fn share_sign_in(&self, folder: &Folder, leaks: &mut Leaks) -> Result<(), Error> {
-        let Some((credential, agreed)) = folder.notes.borrow().lent.clone() else { return Ok(()) };
+    /// Nothing goes the other way, since nobody could tell a refresh from another account's tokens.
+    pub(crate) fn lend_sign_in(&self, folder: &Folder, leaks: &mut Leaks) -> Result<(), Error> {
+        let Some((credential, copied)) = folder.notes.borrow().lent.clone() else { return Ok(()) };
         let (Credential { original, copy }, home) = (&credential, Untrusted(&self.home));
-        let Ok(theirs) = std::fs::read(original) else { return Ok(()) };
-        let ours = home.read(copy, CREDENTIAL_BYTES).unwrap_or_default();
-        leaks.learn(Credential::secrets(&theirs));
-        let now = if Some(Digest::of(&theirs)) != agreed {
-            home.write(copy, &theirs).map_err(Error::at(copy))?;
-            theirs
-        } else if ours != theirs && Credential::is_refreshed(&theirs, &ours) {
-            leaks.learn(Credential::secrets(&ours));
-            files::replace(original, &ours).map_err(Error::at(original))?;
-            ours
-        } else {
+        let Ok(own) = std::fs::read(original) else { return Ok(()) };
+        leaks.learn(Credential::secrets(&own));
+        let digest = Some(Digest::of(&own));
+        let Some(lent) = Credential::lendable(&own).filter(|_| digest != copied) else {
             return Ok(());
         };
-        folder.note(|notes| notes.lent = Some((credential, Some(Digest::of(&now)))))
+        home.write(copy, lent.as_bytes()).map_err(Error::at(copy))?;
+        folder.note(|notes| notes.lent = Some((credential, digest)))
     }
 }

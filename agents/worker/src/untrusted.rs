@@ -2,7 +2,7 @@
 //! a plain file is read.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
 
@@ -23,12 +23,6 @@ impl Untrusted<'_> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = File::from(fs::openat(dir, name, flags, Mode::empty())?);
         file.metadata()?.is_file().then_some(file).ok_or_else(|| io::Error::other("not a file"))
-    }
-
-    /// The first `limit` bytes of a file.
-    pub(crate) fn read(self, file: &Path, limit: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(file)?.take(limit).read_to_end(&mut bytes).map(|_| bytes)
     }
 
     /// Puts a new file in the place of whatever has this name.
@@ -109,6 +103,7 @@ mod tests {
         std::fs::create_dir_all(inside.join("a/b")).unwrap();
         folder.write("a/b/own.jsonl".as_ref(), b"own").unwrap();
         assert_eq!(folder.find("".as_ref(), "jsonl"), [Path::new("a/b/own.jsonl")]);
-        assert_eq!(folder.read("a/b/own.jsonl".as_ref(), 2).unwrap(), b"ow");
+        let own = folder.open("a/b/own.jsonl".as_ref()).unwrap();
+        assert_eq!(io::read_to_string(own).unwrap(), "own");
     }
 }

@@ -149,25 +149,25 @@ fn each_cli_signs_in_with_the_users_own_variables() {
 }
 
 #[test]
-fn a_refreshed_sign_in_is_shared_both_ways_and_stays_off_the_bus() {
-    let auth = |token: &str, account: &str| {
+fn a_sign_in_is_lent_one_way_and_stays_off_the_bus() {
+    let auth = |token: &str| {
         format!(
-            r#"{{"tokens":{{"refresh_token":"{token}-0123456789abcdef","account_id":"{account}"}}}}"#
+            r#"{{"tokens":{{"access_token":"{token}-0123456789abcdef","refresh_token":"mine"}}}}"#
         )
     };
-    let script = "sed s/first/second/ ~/.codex/auth.json > ~/new; mv ~/new ~/.codex/auth.json
-        until grep -q third ~/.codex/auth.json; do sleep 0.05; done
-        cut -d '\"' -f6 ~/.codex/auth.json; sed s/ann/bob/ ~/.codex/auth.json > ~/new; mv ~/new ~/.codex/auth.json";
+    let script =
+        "touch $WORLD/started; until grep -q second ~/.codex/auth.json; do sleep 0.05; done
+        ! grep -q mine ~/.codex/auth.json || exit 1; cut -d '\"' -f6 ~/.codex/auth.json
+        sed s/second/other/ ~/.codex/auth.json > ~/new; mv ~/new ~/.codex/auth.json";
     let mut bench = Bench::idle(BARE, "cli = 'codex'");
-    bench.write(".codex/auth.json", auth("first", "ann"));
-    bench.stand_in("codex", script);
+    bench.write(".codex/auth.json", auth("first"));
+    bench.stand_in("codex", &script.replace("$WORLD", &bench.path(".").to_string_lossy()));
     bench.start();
     bench.assign(TASK, |_| {});
-    let own = || std::fs::read_to_string(bench.path(".codex/auth.json")).unwrap();
-    eventually("the user has the new token", || (own() == auth("second", "ann")).then_some(()));
-    bench.write(".codex/auth.json", auth("third", "ann"));
+    eventually("the agent has started", || bench.path("started").exists().then_some(()));
+    bench.write(".codex/auth.json", auth("second"));
     bench.ends(TASK, 1, Ending::Done);
-    assert_eq!(own(), auth("third", "ann"));
+    assert_eq!(std::fs::read_to_string(bench.path(".codex/auth.json")).unwrap(), auth("second"));
     assert_eq!(bench.output(TASK, 1), "[REDACTED:known-secret]\n");
 }
 

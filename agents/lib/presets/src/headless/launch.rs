@@ -178,7 +178,10 @@ impl Cli {
     /// What a person does when it is not signed in.
     pub const fn sign_in_advice(self) -> &'static str {
         match self {
-            Self::Claude => "run `claude` and /login, or set ANTHROPIC_API_KEY for `hivebus up`",
+            Self::Claude => {
+                "run `claude` to renew its sign-in for some hours, or give `hivebus up` \
+                 ANTHROPIC_API_KEY, or CLAUDE_CODE_OAUTH_TOKEN from `claude setup-token`"
+            }
             Self::Codex => "run `codex login`, or set CODEX_API_KEY for `hivebus up`",
             Self::Gemini => "run `gemini` and sign in, or set GEMINI_API_KEY for `hivebus up`",
         }

@@ -72,25 +72,22 @@ impl Credential {
         secret.filter_map(|(_, value)| value.as_str().map(String::from)).collect()
     }
 
-    /// Whether `after` still has the tokens and the account of `before`, and names no new address.
+    /// What an agent may have of such a file. Half a file gives nothing.
     ///
-    /// The agent can write the copy, so only what looks like a refresh may reach the original.
-    pub fn is_refreshed(before: &[u8], after: &[u8]) -> bool {
-        let (Some(before), Some(after)) = (leaves(before), leaves(after)) else { return false };
-        let lasting = |(name, value): &&(String, Value)| {
-            value.is_string() && !is_token(name) && !name.ends_with("/last_refresh")
-        };
-        let token = |(name, value): &&(String, Value)| is_token(name) && value.is_string();
-        let kept = |name: &String| after.iter().filter(token).any(|(other, _)| other == name);
-        let account = |(name, _): &&(String, Value)| name.contains("account");
-        let address = |(_, value): &&(String, Value)| value.to_string().contains("://");
-        before.iter().filter(token).all(|(name, _)| kept(name))
-            && after
-                .iter()
-                .filter(lasting)
-                .filter(|leaf| account(leaf) || address(leaf))
-                .all(|leaf| before.contains(leaf))
-            && before.iter().filter(lasting).filter(account).all(|leaf| after.contains(leaf))
+    /// Claude Code's and Codex's refresh tokens are void once used, so an agent that used one would
+    /// sign the user out. Gemini CLI's lasts, and its other token is good for only an hour.
+    pub fn lendable(content: &[u8]) -> Option<String> {
+        let mut file: Value = serde_json::from_slice(content).ok()?;
+        // Claude Code keeps the tokens of other services here too.
+        let fields = file.as_object_mut()?;
+        let is_claude = fields.contains_key("claudeAiOauth") || fields.contains_key("mcpOAuth");
+        fields.retain(|name, _| !is_claude || name == "claudeAiOauth");
+        for place in ["/claudeAiOauth/refreshToken", "/tokens/refresh_token"] {
+            if let Some(token) = file.pointer_mut(place) {
+                *token = "".into();
+            }
+        }
+        Some(file.to_string())
     }
 }
 
@@ -137,19 +134,18 @@ mod tests {
     }
 
     #[test]
-    fn only_a_refresh_goes_back() {
-        let before = r#"{"tokens":{"refresh_token":"one","account_id":"ann"},"last_refresh":"1"}"#;
-        assert_eq!(Credential::secrets(before.as_bytes()), ["one"]);
-        for (from, to, refreshed) in [
-            ("one", "two", true),
-            ("\"1\"", "\"2\"", true),
-            ("ann", "bob", false),
-            ("\"one\"", "null", false),
-            ("\"1\"", r#""1","issuer":"https://example.invalid""#, false),
-            ("}", "", false),
+    fn a_token_that_a_refresh_would_void_is_not_lent() {
+        for (own, lent) in [
+            (r#"{"tokens":{"refresh_token":"r"}}"#, Some(r#"{"tokens":{"refresh_token":""}}"#)),
+            (
+                r#"{"claudeAiOauth":{"accessToken":"a","refreshToken":"r"},"mcpOAuth":{"x":"m"}}"#,
+                Some(r#"{"claudeAiOauth":{"accessToken":"a","refreshToken":""}}"#),
+            ),
+            (r#"{"refresh_token":"r"}"#, Some(r#"{"refresh_token":"r"}"#)),
+            (r#"{"tokens":{"#, None),
         ] {
-            let after = before.replace(from, to);
-            assert_eq!(Credential::is_refreshed(before.as_bytes(), after.as_bytes()), refreshed);
+            assert_eq!(Credential::lendable(own.as_bytes()).as_deref(), lent);
         }
+        assert_eq!(Credential::secrets(br#"{"tokens":{"id_token":"i","account_id":"a"}}"#), ["i"]);
     }
 }
