@@ -120,8 +120,15 @@ impl Range {
 /// `revision` with its reference resolved, if that is kept in a reftable, which only `git` reads.
 fn in_reftable(location: &Location, revision: &str) -> Option<String> {
     let (name, steps) = revision.split_at(revision.find(['~', '^']).unwrap_or(revision.len()));
-    let names = ["", "refs/tags/", "refs/heads/", "refs/remotes/"].map(|at| format!("{at}{name}"));
-    let id = location.git_dir.join("reftable").exists().then(|| tip(location, &names).ok())??;
+    let name = if name == "@" { "HEAD" } else { name };
+    // As in git, a whole hash names its object even if a branch is called the same.
+    if ObjectId::from_hex(name.as_bytes()).is_ok() || !location.git_dir.join("reftable").exists() {
+        return None;
+    }
+    let places = ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"];
+    let mut names = Vec::from(places.map(|at| format!("{at}{name}")));
+    names.push(format!("refs/remotes/{name}/HEAD"));
+    let id = tip(location, &names).ok()?;
     Some(id + steps)
 }
 

@@ -2,3 +2,4 @@
 
 mod labelled;
 mod limits;
+mod reftable;
