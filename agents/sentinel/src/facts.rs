@@ -53,21 +53,30 @@ impl File {
         after: Option<Content>,
         authors: &[String],
     ) -> Self {
-        let mut parsed = None;
-        let mut read = |content: Option<Content>| match content {
+        let contents = [before, after];
+        let sources = contents.each_ref().map(|content| {
+            content.as_ref().map(|content| content.as_ref().map(|bytes| Source::new(path, bytes)))
+        });
+        let suites = match &sources {
+            [Some(Ok(before)), Some(Ok(after))] => tests::excerpt::read([before, after]),
+            _ => None,
+        };
+        let (mut suites, mut parsed) = (suites.into_iter().flatten(), None);
+        let [before, after] = sources.map(|source| match source {
             None => Facts::default(),
-            Some(Ok(bytes)) => {
-                let source = Source::new(path, &bytes);
+            Some(Ok(source)) => {
                 source.parsed.set(parsed.take());
-                let facts = Facts::read(&source, authors);
+                let suite = suites.next().unwrap_or_else(|| tests::read(&source));
+                let facts = Facts::read(&source, suite, authors);
                 parsed = source.parsed.take();
                 facts
             }
             Some(Err(reason)) => {
-                Facts { exists: true, troubles: vec![Trouble::Unread(reason)], ..Facts::default() }
+                let troubles = vec![Trouble::Unread(reason.clone())];
+                Facts { exists: true, troubles, ..Facts::default() }
             }
-        };
-        Self { path: path.into(), before: read(before), after: read(after) }
+        });
+        Self { path: path.into(), before, after }
     }
 
     /// Why the rules' silence about this file would mean nothing.
@@ -85,7 +94,7 @@ impl File {
 }
 
 impl Facts {
-    fn read(source: &Source<'_>, authors: &[String]) -> Self {
+    fn read(source: &Source<'_>, suite: Suite, authors: &[String]) -> Self {
         Self {
             exists: true,
             credentials: secret::credentials(source.bytes),
@@ -94,7 +103,7 @@ impl Facts {
             claims: owners::read(source, authors),
             gates: gate::read(source),
             settings: settings::read(source),
-            suite: tests::read(source),
+            suite,
             tokens: permissions::read(source),
             outline: Outline::read(source),
             troubles: source.troubles(),

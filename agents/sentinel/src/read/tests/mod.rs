@@ -1,6 +1,8 @@
 //! The tests that a file defines: whether each runs, and what it checks.
 
+mod blocks;
 mod body;
+pub(crate) mod excerpt;
 mod go;
 mod javascript;
 mod other;
@@ -27,6 +29,8 @@ pub(crate) struct Suite {
     pub(crate) common: BTreeSet<u64>,
     /// The Rust modules that it declares in other files.
     pub(crate) modules: Vec<Module>,
+    /// Stands for the text of all its helpers.
+    helpers: u64,
 }
 
 #[derive(Clone, Default)]
@@ -42,7 +46,7 @@ pub(crate) struct Test {
 }
 
 /// What keeps a test from running.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) struct Hold {
     /// Why it never runs.
     pub(crate) off: Option<&'static str>,
@@ -70,22 +74,11 @@ struct Reading<'a> {
 
 pub(crate) fn read(source: &Source<'_>) -> Suite {
     let (path, text) = (source.path, &*source.text);
-    let name = base_name(path);
-    let holds_tests = match source.language {
-        _ if is_inert(path) => false,
+    let language = match source.language {
+        _ if !holds_tests(source) => return Suite::default(),
         None | Some(Language::Shell) => return other::read(source),
-        Some(Language::Rust) => {
-            mentions(text, "test] test) test( test, test_case quickcheck]")
-                || text.contains("mod ") && is_under(path, "tests")
-        }
-        Some(Language::Go) => name.ends_with("_test.go") && !starts(name, "_ ."),
-        Some(Language::Python) => name.starts_with("test") || name.ends_with("_test.py"),
-        Some(_) => {
-            !name.contains(".d.")
-                && (is_named_as_test(path) || is_under(path, "__tests__ test tests spec e2e"))
-        }
+        Some(language) => language,
     };
-    let (Some(language), true) = (source.language, holds_tests) else { return Suite::default() };
     let start = if language == Language::Rust { rust::start(source) } else { 0 };
     let (skipped, text) = text.split_at(start);
     let tail = (start > 0).then(|| source.parse(language, text));
@@ -105,6 +98,26 @@ pub(crate) fn read(source: &Source<'_>) -> Suite {
     reading.finish()
 }
 
+/// Whether it is worth reading for tests.
+fn holds_tests(source: &Source<'_>) -> bool {
+    let (path, text) = (source.path, &*source.text);
+    let name = base_name(path);
+    match source.language {
+        _ if is_inert(path) => false,
+        None | Some(Language::Shell) => true,
+        Some(Language::Rust) => {
+            mentions(text, "test] test) test( test, test_case quickcheck]")
+                || text.contains("mod ") && is_under(path, "tests")
+        }
+        Some(Language::Go) => name.ends_with("_test.go") && !starts(name, "_ ."),
+        Some(Language::Python) => name.starts_with("test") || name.ends_with("_test.py"),
+        Some(_) => {
+            !name.contains(".d.")
+                && (is_named_as_test(path) || is_under(path, "__tests__ test tests spec e2e"))
+        }
+    }
+}
+
 impl Reading<'_> {
     fn body(&self, node: tree_sitter::Node<'_>) -> Body {
         Body::read(node, self.code, self.language)
@@ -115,6 +128,7 @@ impl Reading<'_> {
         let body = self.body(node);
         self.suite.shared.extend(&body.literals);
         if !name.is_empty() {
+            self.suite.helpers = fingerprint((self.suite.helpers, self.code.text(node)));
             self.helpers.insert(fingerprint(name), body);
         }
     }

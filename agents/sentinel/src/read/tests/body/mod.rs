@@ -17,7 +17,7 @@ const FAILS: &str = "Fatal Fatalf Error Errorf Fail FailNow fail panic unreachab
 const IDLE: &str = "print println eprintln dbg log Log Logf Println Printf info debug warn Helper \
     Parallel todo sleep Sleep done Ok resolve";
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Body {
     /// Assertions that can fail.
     pub(crate) assertions: usize,
