@@ -1,5 +1,6 @@
 //! The settings of linters, coverage tools and test runners, as far as they set a bar.
 
+mod builds;
 mod table;
 
 use hivebus_contracts::policy::SentinelRule;
@@ -57,7 +58,7 @@ pub(crate) enum Sense {
 impl Setting {
     /// The rule that loosening it falls under.
     pub(crate) fn rule(&self) -> SentinelRule {
-        match among(self.tool, "pytest jest mocha cargo nextest") {
+        match among(self.tool, "pytest jest mocha cargo nextest junit") {
             true => SentinelRule::TestRemoval,
             false => SentinelRule::CiGateWeakening,
         }
@@ -65,8 +66,20 @@ impl Setting {
 }
 
 pub(crate) fn read(source: &Source<'_>) -> Vec<Setting> {
+    if is_inert(source.path) {
+        return Vec::new();
+    }
+    let settings = builds::read(source).unwrap_or_else(|| structured(source));
+    if settings.len() > MAX_SETTINGS {
+        source.note(Trouble::Unread(format!("it has more than {MAX_SETTINGS} settings")));
+        return Vec::new();
+    }
+    settings
+}
+
+fn structured(source: &Source<'_>) -> Vec<Setting> {
     let (mut settings, path) = (Vec::new(), source.path);
-    let Some(home) = table::home(path).filter(|_| !is_inert(path)) else { return settings };
+    let Some(home) = table::home(path) else { return settings };
     let mut add = |tool, key: &str, value: &str, sense, line| {
         settings.push(Setting { tool, key: key.into(), value: value.into(), sense, line });
     };
@@ -106,10 +119,6 @@ pub(crate) fn read(source: &Source<'_>) -> Vec<Setting> {
         last_level = key;
     });
     settings.dedup_by(|one, other| one.sense == Sense::Neutral && one.tool == other.tool);
-    if settings.len() > MAX_SETTINGS {
-        source.note(Trouble::Unread(format!("it has more than {MAX_SETTINGS} settings")));
-        settings.clear();
-    }
     settings
 }
 

@@ -15,6 +15,8 @@ const EXTENSIONS: &str = "java kt scala groovy cs fs vb rb php swift m mm c cc c
 const ANNOTATIONS: &str =
     "@Test @ParameterizedTest [Fact [Theory [Test] [Test( [TestMethod #[Test]";
 
+const ASSERTIONS: &str = "assert expect should verify refute require check must_";
+
 const OPENINGS: &[&str] = &[
     "it ",
     "it(",
@@ -42,7 +44,8 @@ const OPENINGS: &[&str] = &[
 const SKIPS: &str =
     "@Disabled @Ignore [Ignore @tag:skip @tag(:skip) @skip @moduletag:skip xdescribe xcontext";
 const INNER_SKIPS: &str = "markTestSkipped markTestIncomplete XCTSkip GTEST_SKIP Assert.Ignore \
-    Assert.Inconclusive assumeTrue(false Skip= skip:true DISABLED_";
+    Assert.Inconclusive assumeTrue(false Skip= skip:true },skip:' },skip:\" DISABLED_";
+const SKIP_TAGS: &str = ",:skip ,skip: ,:pending ,pending:";
 
 pub(super) fn read(source: &Source<'_>) -> Suite {
     let mut suite = Suite::default();
@@ -55,7 +58,10 @@ pub(super) fn read(source: &Source<'_>) -> Suite {
     let mut whole = Test { name: WHOLE_FILE.into(), line: 1, ..Test::default() };
     let (mut annotated, mut pending, mut all, mut in_comment) =
         (false, Hold::default(), Hold::default(), false);
-    for (line, number) in source.text.lines().map(str::trim).zip(1..) {
+    // The indent of the test that is being read, until it ends.
+    let (mut open, mut rest) = (None, Body::default());
+    for (line, number) in source.text.lines().zip(1..) {
+        let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
         let was_comment = std::mem::replace(&mut in_comment, false) || starts(line, "/* =begin");
         if was_comment || line.is_empty() || starts(line, "// -- #") && !line.starts_with("#[") {
             in_comment = was_comment && !mentions(line, "*/ =end");
@@ -68,22 +74,9 @@ pub(super) fn read(source: &Source<'_>) -> Suite {
             pending = Hold::SKIPPED;
         }
         if annotated && !is_annotation || OPENINGS.iter().any(|opening| line.starts_with(opening)) {
-            let skipped = line.starts_with("xit") || mentions(&bare, INNER_SKIPS);
-            let hold = all.and(std::mem::take(&mut pending)).and(if skipped {
-                Hold::SKIPPED
-            } else {
-                Hold::default()
-            });
-            let name = line
-                .trim_start_matches('x')
-                .trim_end_matches(['{', ' '])
-                .trim_end_matches(" do")
-                .into();
-            suite.tests.push(Test { name, line: number, hold, ..Test::default() });
-            annotated = false;
-            // A test may be all on one line.
-            let rest = line.split_once('{').map_or("", |(_, rest)| rest);
-            suite.tests.last_mut().into_iter().for_each(|test| take_in(&mut test.body, rest));
+            let hold = all.and(std::mem::take(&mut pending));
+            suite.tests.push(opened(line, &bare, number, hold));
+            (annotated, open) = (false, (!line.ends_with('}')).then_some(indent));
         } else if !is_annotation {
             all = all.and(std::mem::take(&mut pending));
             let test = suite.tests.last_mut().unwrap_or(&mut whole);
@@ -92,13 +85,28 @@ pub(super) fn read(source: &Source<'_>) -> Suite {
             {
                 test.hold.conditions += 1;
             }
-            take_in(&mut test.body, line);
+            take_in(if open.is_some() { &mut test.body } else { &mut rest }, line);
+            open = open.filter(|open| indent > *open || !starts(line, "} end"));
         }
     }
+    suite.shared.clone_from(&rest.literals);
+    whole.body = rest;
     if suite.tests.is_empty() && is_named_as_test(source.path) && !whole.body.names.is_empty() {
         suite.tests.push(whole);
     }
     suite
+}
+
+/// The test that starts on `line`, which is `bare` without its spaces.
+fn opened(line: &str, bare: &str, number: u32, hold: Hold) -> Test {
+    let is_tagged = mentions(bare, SKIP_TAGS) && !bare.contains("skip:false");
+    let is_skipped = line.starts_with("xit") || mentions(bare, INNER_SKIPS) || is_tagged;
+    let hold = if is_skipped { hold.and(Hold::SKIPPED) } else { hold };
+    let name = line.trim_start_matches('x').trim_end_matches(['{', ' ']).trim_end_matches(" do");
+    let mut test = Test { name: name.into(), line: number, hold, ..Test::default() };
+    // A test may be all on one line.
+    take_in(&mut test.body, line.split_once('{').map_or("", |(_, rest)| rest));
+    test
 }
 
 fn take_in(body: &mut Body, line: &str) {
@@ -106,9 +114,14 @@ fn take_in(body: &mut Body, line: &str) {
     let is_constant =
         mentions(&lower.replace(' ', ""), "true(true) assert(true) expect(true) asserttrue;")
             || lower == "assert true";
-    let asserts = mentions(&lower, "assert expect should verify refute require check must_");
+    let asserts = mentions(&lower, ASSERTIONS);
     body.assertions += usize::from(asserts && !is_constant);
     body.shape = fingerprint((body.shape, line));
+    // A statement that is a plain call may hand the checking to a helper.
+    let callee = line.split_once('(').map(|(callee, _)| callee).filter(|callee| {
+        callee.chars().all(|c| c.is_alphanumeric() || c == '_') && !mentions(callee, "print log")
+    });
+    body.calls.extend(callee.filter(|callee| !asserts && !callee.is_empty()).map(fingerprint));
     for (index, stretch) in line.split(['"', '\'']).enumerate() {
         if index % 2 == 1 {
             body.literals.insert(fingerprint(stretch));

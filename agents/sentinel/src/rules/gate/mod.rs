@@ -193,11 +193,18 @@ fn weakening<'a>(
     let mut heirs: Vec<_> =
         new.iter().filter(|(holder, new)| new.tool == old.tool && is_called(holder)).collect();
     heirs.sort_by_key(|(holder, new)| (holder.path != file.path, new.job != old.job));
-    let is_split = heirs
-        .iter()
-        .filter(|(_, new)| old.weaker_run(new).is_none() && bar::lowered(old, new, false).is_none())
-        .count()
-        > 1;
+    let is_part =
+        |new: &Check| old.weaker_run(new).is_none() && bar::lowered(old, new, false).is_none();
+    // Another runner of the same program may take the rest, as nextest does all but doctests.
+    let takes_rest = |(holder, new): &Held<'_>| {
+        new.tool != old.tool
+            && new.tool.split(' ').next() == old.tool.split(' ').next()
+            && new.kind == old.kind
+            && is_called(holder)
+            && old.shortfall(new).is_none()
+    };
+    let parts = heirs.iter().filter(|(_, new)| is_part(new)).count();
+    let is_split = parts > 1 || parts == 1 && new.iter().any(takes_rest);
     if is_split || heirs.iter().any(|(_, new)| old.shortfall(new).is_none()) {
         return None;
     } else if let Some((holder, heir)) = heirs.first() {

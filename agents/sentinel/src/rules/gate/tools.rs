@@ -10,7 +10,8 @@ pub(super) const TOOLS: &[(Kind, &str)] = &[
         pytest py.test unittest nose2 nosetests jest vitest mocha ava tap tape jasmine karma \
         playwright:test cypress:run node:--test deno:test bun:test ng:test react-scripts:test \
         rspec rails:test phpunit pest ctest bats dotnet:test swift:test mix:test dart:test \
-        flutter:test bazel:test meson:test sbt:test stack:test cabal:test manage.py:test",
+        flutter:test bazel:test meson:test sbt:test stack:test cabal:test manage.py:test \
+        zig:test lein:test rebar3:eunit rebar3:ct dune:runtest forge:test busted prove behave",
     ),
     (
         Kind::Lint,
@@ -18,18 +19,25 @@ pub(super) const TOOLS: &[(Kind, &str)] = &[
         pylint pyflakes pycodestyle pydocstyle eslint biome oxlint xo standard stylelint tslint \
         next:lint deno:lint shellcheck hadolint yamllint actionlint markdownlint markdownlint-cli2 \
         rubocop phpcs ktlint swiftlint clang-tidy cppcheck tflint pre-commit:run prek:run \
-        buf:lint helm:lint ansible-lint terraform:validate cargo:semver-checks",
+        buf:lint helm:lint ansible-lint terraform:validate cargo:semver-checks \
+        mix:credo dart:analyze flutter:analyze detekt checkstyle standardrb luacheck hlint \
+        clj-kondo sqlfluff:lint cpplint cfn-lint kubeconform",
     ),
     (
         Kind::Format,
         "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt",
     ),
-    (Kind::Types, "mypy pyright basedpyright pytype ty:check tsc vue-tsc flow:check phpstan psalm"),
+    (
+        Kind::Types,
+        "mypy pyright basedpyright pytype ty:check tsc vue-tsc flow:check phpstan psalm \
+        mix:dialyzer srb:tc steep:check",
+    ),
     (
         Kind::Audit,
         "cargo:audit cargo:deny cargo:vet npm:audit pnpm:audit yarn:audit audit-ci pip-audit \
         safety bandit gosec govulncheck trivy grype snyk semgrep gitleaks trufflehog osv-scanner \
-        brakeman bundle:audit bundler-audit tfsec checkov zizmor composer:audit",
+        brakeman bundle:audit bundler-audit tfsec checkov zizmor composer:audit mix:sobelow \
+        mix:deps.audit mix:hex.audit",
     ),
     (
         Kind::Coverage,
