@@ -252,6 +252,20 @@ async fn a_restored_site_repeats_nothing_and_is_heard_again() {
 }
 
 #[tokio::test]
+async fn a_restored_backlog_is_confirmed_though_nothing_new_follows_it() {
+    let ([oslo, lima], [ann, bob]) = acquainted().await;
+    ann.say(["lima/bob"], "in the backup").await.unwrap();
+    oslo.rig.back_up();
+    ann.say(["lima/bob"], "after it").await.unwrap();
+    oslo.flush(&lima).await;
+    oslo.rig.restore().await;
+    let hosts = lima.take(&oslo, None, None).await.progress.hosts;
+    let again = lima.take(&oslo, None, Some(oslo.next(&lima, None, hosts).await)).await;
+    oslo.take(&lima, again.progress.received, None).await;
+    assert_eq!((oslo.backlog().await, unread(&bob).await.len()), (0, 2));
+}
+
+#[tokio::test]
 async fn what_expires_while_it_waits_or_on_its_way_is_not_delivered() {
     let ([oslo, lima], [ann, bob]) = acquainted().await;
     let brief = |seconds| {

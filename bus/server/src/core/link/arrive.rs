@@ -122,9 +122,9 @@ impl Core {
                 Err(error) => Err(error.clone().into()),
             })?;
         }
-        // New entries under an earlier mark mean that the site was restored with its clock set back.
-        let news = self.log.head > head && !batch.items.is_empty();
-        progress.received = if news { batch.through } else { batch.through.max(progress.received) };
+        // A restored site knows no later mark. It starts over, or has news if its clock was set back.
+        let anew = !batch.items.is_empty() && (batch.after.is_none() || self.log.head > head);
+        progress.received = if anew { batch.through } else { batch.through.max(progress.received) };
         Ok(())
     }
 
