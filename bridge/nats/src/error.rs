@@ -24,7 +24,9 @@ where
     loop {
         match call().await {
             Err(error @ hivebus_client::Error::Unreachable(_)) => tracing::warn!("{error}"),
-            Err(error) if matches!(error.code(), Some(Code::Storage | Code::Busy)) => {
+            Err(error)
+                if matches!(error.code(), Some(Code::Storage | Code::Busy | Code::RateLimited)) =>
+            {
                 tracing::warn!("{error}");
             }
             done => return done,

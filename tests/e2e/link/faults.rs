@@ -58,6 +58,20 @@ async fn flows(counts: &mut watch::Receiver<Counts>) {
     soon(counts.wait_for(|counts| counts.len() == 6 && counts.iter().all(moved))).await.unwrap();
 }
 
+/// The node that leads the site's stream. A loaded cluster may be between leaders.
+async fn leader_of(cluster: &Cluster, site: &Site) -> usize {
+    let nats = jetstream::new(cluster.client().await);
+    loop {
+        if let Ok(stream) = nats.get_stream(stream_of(site.key)).await
+            && let Some(leader) = stream.cached_info().cluster.clone().and_then(|c| c.leader)
+        {
+            assert_eq!(stream.cached_info().config.num_replicas, 3);
+            return leader[1..].parse().unwrap();
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
 #[track_caller]
 fn piles_up(site: &Site) {
     site.status_when("a backlog builds", |status| {
@@ -85,12 +99,7 @@ async fn every_message_arrives_once_and_in_order_through_every_kind_of_crash() {
     }
     flows(&mut counts).await;
 
-    let stream =
-        jetstream::new(cluster.client().await).get_stream(stream_of(sites[0].key)).await.unwrap();
-    assert_eq!(stream.cached_info().config.num_replicas, 3);
-    let leader = stream.cached_info().cluster.as_ref().unwrap().leader.as_ref().unwrap();
-    let leader = leader[1..].parse().unwrap();
-    drop(stream);
+    let leader = soon(leader_of(&cluster, &sites[0])).await;
     cluster.kill(leader);
     flows(&mut counts).await;
     cluster.start(leader, "");
@@ -100,7 +109,6 @@ async fn every_message_arrives_once_and_in_order_through_every_kind_of_crash() {
     sites[1].start_link(&cluster);
     flows(&mut counts).await;
 
-    // Its link may start the bus again first, and `serve` then takes over: one more break.
     sites[2].bus = None;
     sites[2].start_bus();
     flows(&mut counts).await;

@@ -90,8 +90,11 @@ impl Site {
         self.bus = Some(serve(&self.world));
     }
 
+    /// Given the socket, a link starts no bus that could outlive a failed test.
     pub fn start_link(&mut self, cluster: &Cluster) {
-        self.link = Some(self.world.start(&format!("link {}", cluster.url())));
+        let socket = self.world.home().socket();
+        let line = format!("link {} --server '{}'", cluster.url(), socket.display());
+        self.link = Some(self.world.start(&line));
     }
 
     /// A client called `SITE/name`.

@@ -228,7 +228,7 @@ impl Everyday {
 impl Command {
     /// Whether nobody is there to reword a message that is refused, so that it would stall.
     pub(crate) fn is_unattended(&self) -> bool {
-        matches!(self, Self::Run(_) | Self::Serve(_))
+        matches!(self, Self::Link(_) | Self::Run(_) | Self::Serve(_))
     }
 
     /// Only the bus has enough to do for more than one thread.

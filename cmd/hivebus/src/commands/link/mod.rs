@@ -17,7 +17,11 @@ use crate::output::{Output, short};
 use crate::{Exit, Outcome, whoami};
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    arg_required_else_help = true
+)]
 pub(crate) struct Link {
     #[command(subcommand)]
     action: Option<Action>,
@@ -91,6 +95,7 @@ impl Link {
                 ("unlinked", receipt, format!("Unlinked {site}"))
             }
             Some(Action::Export(Exports { items, operator })) => {
+                items.iter().try_for_each(|item| check_family(item))?;
                 let done = format!("Exported {}", items.join(", "));
                 ("exported", operator.connect().await?.export(items, Vec::new()).await?, done)
             }
@@ -101,6 +106,16 @@ impl Link {
         };
         show_receipt(out, status, &receipt, || done)
     }
+}
+
+/// Catches a pattern that is not the one kind there is, since `oslo/` would export nobody.
+fn check_family(item: &str) -> anyhow::Result<()> {
+    let name = item.strip_suffix("/*").unwrap_or(item);
+    anyhow::ensure!(
+        !name.contains('*') && !name.ends_with('/'),
+        "{item:?} matches no name; write a whole name, '#room', or 'PREFIX/*' for all below a prefix"
+    );
+    Ok(())
 }
 
 /// Connects with the site key, which is made on first use.

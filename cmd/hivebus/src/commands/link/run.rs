@@ -82,6 +82,12 @@ impl Run {
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {
+        // A mistyped command ends up here, and must not make a key or grant a role.
+        ensure!(
+            self.servers.iter().all(|server| server.contains("://")),
+            "`hivebus link` takes key, add, remove, export, unexport or status, or an address \
+             such as nats://HOST:PORT"
+        );
         let credentials = match (&self.creds, &self.user) {
             (Some(file), _) => Some(Credentials::Creds(read(file)? + "\n")),
             (_, Some(user)) => {
