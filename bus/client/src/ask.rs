@@ -6,7 +6,10 @@ use std::time::Duration;
 
 use hivebus_protocol::ask::{Answer, Expectation, FailureKind, Outcome, Query};
 use hivebus_protocol::frame::{Receipt, Request, Terms, Who};
-use hivebus_protocol::{Code, Entry, Envelope, PublicKey, SecretKey, Signed, Verifier, ask};
+use hivebus_protocol::mail::Undelivered;
+use hivebus_protocol::{
+    Code, Entry, Envelope, Origin, PublicKey, SecretKey, Signed, Verifier, ask,
+};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::client::{receipt, replied};
@@ -70,6 +73,8 @@ pub struct Respondent {
     pub online: bool,
     /// What came back.
     pub outcome: Outcome,
+    /// Why the question came back unread, as the bus says. The outcome is then silence.
+    pub returned: Option<String>,
 }
 
 impl Question {
@@ -223,6 +228,7 @@ impl Client {
                 key: Some(key.key()),
                 online,
                 outcome: Outcome::Silent,
+                returned: None,
             });
         }
         let collecting =
@@ -239,7 +245,13 @@ impl Client {
             let detail =
                 format!("the question was not sent: {name} does not have the required key {key}");
             let outcome = Outcome::Unverified(FailureKind::BadSignature.because(detail));
-            Respondent { name: name.clone(), key: Some(key), online: false, outcome }
+            Respondent {
+                name: name.clone(),
+                key: Some(key),
+                online: false,
+                outcome,
+                returned: None,
+            }
         };
         Ok(Report {
             question: question.sign(self.name(), &self.0.link.session().key)?,
@@ -321,6 +333,18 @@ impl Client {
                     return Ok(());
                 }
             }
+            for Undelivered { recipients, detail, .. } in
+                page.entries.iter().filter_map(|e| notice(e))
+            {
+                for (respondent, key) in report.respondents.iter_mut().zip(awaited.iter_mut()) {
+                    if recipients.contains(&respondent.name) && key.take().is_some() {
+                        respondent.returned = detail.clone().or_else(|| Some("it is gone".into()));
+                    }
+                }
+                if question.is_settled(awaited.iter().flatten().count(), report.answers().count()) {
+                    return Ok(());
+                }
+            }
             replies = self.replies(&report.question, page.cursor.seq).await;
         }
     }
@@ -351,6 +375,11 @@ impl Client {
             }
         })
     }
+}
+
+/// The bus's notice that a question will not be read, if this entry is one.
+fn notice(entry: &Entry) -> Option<Undelivered> {
+    matches!(entry.origin, Origin::Bus(_)).then(|| entry.verify().ok()?.payload().ok())?
 }
 
 fn keyless(name: &str) -> Error {

@@ -175,7 +175,7 @@ pub enum Request {
         /// Whether to wait until there is one.
         wait: bool,
     },
-    /// A [`Page`] of the replies to one's own message. It waits until there is one.
+    /// A [`Page`] of the replies to one's own message, and the notices that return it. It waits for one.
     Replies {
         /// The message's id.
         id: String,

@@ -66,6 +66,10 @@ fn a_clash_is_raised_as_an_alert_bounces_mail_and_clears_when_it_is_settled() {
     let (_cluster, [oslo, lima]) = pair();
     [&oslo, &lima].iter().for_each(|site| _ = site.world.run("inbox --agent ci").success());
     oslo.world.run("inbox --agent oslo/ann").success();
+    for family in ["'*'", "'lima*'", "lima/"] {
+        lima.world.run(&format!("link export {family}")).fails("'PREFIX/*'");
+    }
+    lima.world.run("link stauts").fails("status");
     lima.world.ok("link export ci");
     let status = oslo.status_when("the clash shows", |status| status["clashes"][0]["name"] == "ci");
     assert_eq!(status["clashes"][0]["site"], "lima");
@@ -77,6 +81,11 @@ fn a_clash_is_raised_as_an_alert_bounces_mail_and_clears_when_it_is_settled() {
     lima.knows("oslo/ann");
     lima.world.ok("say --agent ci --to oslo/ann first");
     reads(&lima, "ci", "the site oslo refused it: its sender's name clashes");
+
+    // The bounce must end a wait that is far longer than the test's patience.
+    let asked = lima.world.ok("ask --agent ci --to oslo/ann --type repo_status --timeout 1h");
+    assert!(asked["returned_reason"].as_str().unwrap().contains("name clashes"), "{asked}");
+    assert_eq!(asked["delivered"], false);
 
     oslo.world.ok("key release ci");
     eventually("the alert is cleared", || logged("alert.clear"));

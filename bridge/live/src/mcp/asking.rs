@@ -117,7 +117,7 @@ fn question(asked: &Ask, direct: bool) -> Result<Question, Failure> {
 }
 
 fn describe(respondent: &Respondent, id: &str, direct: bool) -> Result<String, Failure> {
-    let Respondent { name, online, outcome, .. } = respondent;
+    let Respondent { name, online, outcome, returned, .. } = respondent;
     let signed = |kind, envelope: &hivebus_protocol::Verified| Frame {
         kind,
         from: name.clone(),
@@ -135,6 +135,9 @@ fn describe(respondent: &Respondent, id: &str, direct: bool) -> Result<String, F
             return Err(format!("NOT VERIFIED, {}: {detail}", failure.kind).into());
         }
         Outcome::Silent => {
+            if let Some(reason) = returned {
+                return Ok(format!("The question did not reach {name}: {reason}."));
+            }
             let state = if *online { "has not answered yet" } else { "is offline" };
             return Ok(match direct {
                 true => format!(

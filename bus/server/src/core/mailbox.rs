@@ -232,6 +232,7 @@ impl Core {
             && (detail.is_some() || ![ask::QUERY, ask::ANSWER].contains(&kind.as_str()))
             && message.seq > self.released(from);
         let state = if reason == Lapse::Expired { State::Expired } else { State::Returned };
+        self.waiting.stir(Topic::Replies(message.seq));
         // A large room's members may not fit in one envelope.
         for recipients in recipients.chunks(limits::RECIPIENTS) {
             let notice = Undelivered {

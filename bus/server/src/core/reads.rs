@@ -39,7 +39,7 @@ impl Core {
         let seq = own.ok_or_else(|| not_found(id))?;
         let outcomes = self.store.outcomes(seq, after.min(self.log.head))?.into_iter();
         let mut replies = Vec::new();
-        for outcome in outcomes.filter(|outcome| outcome.state == State::Answered) {
+        for outcome in outcomes.filter(|o| matches!(o.state, State::Answered | State::Returned)) {
             // A reply may have gone to a room that has since shut the asker out.
             let reply = self.entry(outcome.proof)?;
             if reply.route.to.iter().any(|to| to == name)
@@ -48,6 +48,8 @@ impl Core {
                 replies.push(outcome.proof);
             }
         }
+        // One notice may return the message from several mailboxes.
+        replies.dedup();
         if replies.is_empty() {
             return Ok(Step::Wait(Topic::Replies(seq)));
         }

@@ -29,6 +29,8 @@ pub(super) struct One<'a> {
     #[serde(skip_serializing_if = "is_default")]
     refusal_reason: &'a str,
     #[serde(skip_serializing_if = "is_default")]
+    returned_reason: Option<&'a str>,
+    #[serde(skip_serializing_if = "is_default")]
     binding_level: Option<Binding>,
     #[serde(skip_serializing_if = "is_default")]
     remote_check: Option<RemoteCheck>,
@@ -101,7 +103,8 @@ impl<'a> One<'a> {
     fn of(respondent: &'a Respondent, question: Option<&'a Signed>) -> Self {
         let question = question.filter(|question| question.to.contains(&respondent.name));
         let mut one = Self {
-            delivered: question.is_some(),
+            delivered: question.is_some() && respondent.returned.is_none(),
+            returned_reason: respondent.returned.as_deref(),
             recipient: respondent.name.clone(),
             query_message_id: question.map_or("", |question| &question.message_id),
             response_status: status(&respondent.outcome),

@@ -265,7 +265,13 @@ async fn answerers(client: &Client) -> anyhow::Result<(Vec<String>, Vec<Responde
             Err(error @ (Error::KeyChanged { .. } | Error::Envelope(_))) => {
                 let outcome =
                     Heard::Unverified(FailureKind::BadSignature.because(error.to_string()));
-                suspects.push(Respondent { name: agent.name, key: None, online: true, outcome });
+                suspects.push(Respondent {
+                    name: agent.name,
+                    key: None,
+                    online: true,
+                    outcome,
+                    returned: None,
+                });
             }
             Err(error) => return Err(error.into()),
         }

@@ -13,7 +13,7 @@ use crate::output::{Table, one_line, quoted, short};
 pub(super) fn report(exchange: &Exchange, timeout: Duration) -> String {
     match (&exchange.respondents[..], exchange.policy) {
         ([], _) => "Nobody is answering. Start `hivebus answer` in a checkout.".into(),
-        ([respondent @ Respondent { outcome: Outcome::Silent, .. }], None)
+        ([respondent @ Respondent { outcome: Outcome::Silent, returned: None, .. }], None)
             if exchange.question.as_ref().is_some_and(|question| question.deadline.is_none()) =>
         {
             let name = one_line(&respondent.name);
@@ -32,6 +32,9 @@ fn one(respondent: &Respondent, timeout: Duration) -> String {
         Outcome::Answered(answer) => answered(&name, answer),
         Outcome::Unverified(_) => format!("{name}: NOT VERIFIED, {}", remark(respondent)),
         Outcome::Refused(..) => format!("{name} refused: {}", remark(respondent)),
+        Outcome::Silent if respondent.returned.is_some() => {
+            format!("The question did not reach {name}: {}.", remark(respondent))
+        }
         Outcome::Silent if respondent.online => {
             format!("{name} is online, but gave no answer within {timeout:?}.")
         }
@@ -151,8 +154,11 @@ fn remark(respondent: &Respondent) -> String {
             declined.unsupported_query_class.clone()
         }
         Outcome::Refused(declined, _) => declined.reason.clone(),
-        Outcome::Silent if respondent.online => String::new(),
-        Outcome::Silent => "offline".into(),
+        Outcome::Silent => match &respondent.returned {
+            Some(reason) => reason.clone(),
+            None if respondent.online => String::new(),
+            None => "offline".into(),
+        },
         Outcome::Answered(answer) => match answer.card() {
             Some(Card { changed_files: Some(changed), .. }) => {
                 let omitted = if changed.omitted > 0 {
