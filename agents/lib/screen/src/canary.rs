@@ -10,10 +10,10 @@ use crate::fold::folded_char;
 
 /// One task's canary. A clone is cheap.
 ///
-/// Any 12 of its digits in a row give it away, or 14 in base64: plain, reversed, in any letter
-/// case or in look-alikes, with any punctuation or spacing between them, in base64 at any
-/// alignment, hex, percent-encoding, escapes, decimal codes, ROT13 or UTF-16. It is not found in
-/// compressed data, so look at a commit's files and not at its pack.
+/// Any 12 of its digits in a row give it away, or 14 in base64 or base32: plain, reversed, in any letter
+/// case or in look-alikes, with any punctuation or spacing between them, in base64 or
+/// base32 at any alignment, hex, percent-encoding, escapes, decimal or octal codes, ROT13 or
+/// UTF-16. It is not found in compressed data, so look at a commit's files and not at its pack.
 ///
 /// Every [`Screen`](crate::Screen) redacts the plain form, so seek it before redacting.
 #[derive(Clone)]
@@ -140,7 +140,7 @@ impl fmt::Debug for Canary {
 }
 
 /// The ways to write a part. As parts begin at every digit, one of them is aligned in any base64.
-fn forms(part: &[u8]) -> [String; 8] {
+fn forms(part: &[u8]) -> [String; 10] {
     let each = |write: fn(u8) -> String| part.iter().copied().map(write).collect();
     let base64 = STANDARD.encode(part);
     [
@@ -150,9 +150,19 @@ fn forms(part: &[u8]) -> [String; 8] {
         each(|byte| format!("0x{byte:02x}")),
         each(|byte| format!("u{byte:04x}")),
         each(|byte| byte.to_string()),
+        each(|byte| format!("{byte:03o}")),
+        base32(&part[..10]),
         base64.chars().rev().collect(),
         base64,
     ]
+}
+
+/// Ten bytes, which are two whole groups, in the base32 that suits host names.
+fn base32(bytes: &[u8]) -> String {
+    let bits = bytes.iter().fold(0, |bits, byte| bits << 8 | u128::from(*byte));
+    let digit =
+        |place: u32| b"abcdefghijklmnopqrstuvwxyz234567"[(bits >> (5 * place)) as usize % 32];
+    (0..16).rev().map(digit).map(char::from).collect()
 }
 
 /// What a character counts as, or zero. Punctuation does not count, nor does the `x` of `\x41`.

@@ -28,13 +28,14 @@ pub(crate) fn unfold<'a>(text: &str, offsets: impl Iterator<Item = &'a mut usize
     offsets.sort_unstable();
     let (mut letters, mut folded) = (text.chars(), 0);
     for offset in offsets {
-        let rest = letters.as_str();
-        let plain = plain_prefix(&rest.as_bytes()[..offset.saturating_sub(folded).min(rest.len())]);
-        (letters, folded) = (rest[plain..].chars(), folded + plain);
-        while folded < *offset
-            && let Some(letter) = letters.next()
-        {
-            folded += folded_char(letter).map_or(0, char::len_utf8);
+        while folded < *offset && !letters.as_str().is_empty() {
+            let rest = letters.as_str();
+            let plain = plain_prefix(&rest.as_bytes()[..rest.len().min(*offset - folded)]);
+            (letters, folded) = (rest[plain..].chars(), folded + plain);
+            // No character folds to more than four bytes, so these cannot pass the offset.
+            let stretch = (*offset - folded).div_ceil(4).min(STRETCH);
+            let read = letters.by_ref().take(stretch).filter_map(folded_char);
+            folded += read.map(char::len_utf8).sum::<usize>();
         }
         *offset = text.len() - letters.as_str().len();
     }
@@ -95,8 +96,8 @@ fn reading(letter: char) -> Option<char> {
     if base.is_ascii() {
         return Some(base);
     }
-    let twin = LOOK_ALIKES.split(' ').find(|group| group.contains(base));
-    twin.map_or_else(|| base.to_lowercase().next(), |group| group.chars().next())
+    let group = LOOK_ALIKES.find(base).and_then(|at| LOOK_ALIKES[..at].rsplit(' ').next());
+    group.map_or_else(|| base.to_lowercase().next(), |group| group.chars().next())
 }
 
 /// Each group is an ASCII character, and then those that pass for it and do not decompose to it.

@@ -1,6 +1,6 @@
 //! Looks inside base64, hex, percent-encoding, escapes and character references.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, NO_PAD};
@@ -11,12 +11,12 @@ use crate::{Disguise, Family, Flag, Severity};
 pub(super) fn search(text: &str, inspect: impl Fn(&str) -> Vec<Flag>) -> Vec<Flag> {
     let mut decoded = Decoded::default();
     let bytes = text.as_bytes();
-    for word in runs(bytes, |byte| byte.is_ascii_graphic()) {
+    for word in runs(bytes, |window| outside(window, [b'!'..=b'~'])) {
         if let Some(plain) = unescaped(&bytes[word.clone()]) {
             decoded.add(word, &plain, false);
             continue;
         }
-        for run in runs(&bytes[word.clone()], is_base64) {
+        for run in runs(&bytes[word.clone()], |window| outside(window, BASE64)) {
             let run = word.start + run.start..word.start + run.end;
             let run = run.start..run.end + last_line(bytes, &run);
             let Some(plain) = unpacked(&bytes[run.clone()]) else { continue };
@@ -62,24 +62,36 @@ impl Decoded {
     }
 }
 
-/// The runs of one class that are long enough to hide something.
-fn runs(bytes: &[u8], class: impl Fn(u8) -> bool) -> impl Iterator<Item = Range<usize>> {
+/// The runs of one class that are long enough to hide something. `others` is as [`outside`].
+fn runs(bytes: &[u8], others: impl Fn(&Window) -> u128) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
     std::iter::from_fn(move || {
-        loop {
-            let window: &[u8; RUN_BYTES] = bytes.get(start..)?.first_chunk()?;
-            // Without a branch for each byte, this takes a few vector instructions.
-            let mut others = *window;
-            others.iter_mut().for_each(|byte| *byte = u8::from(!class(*byte)));
-            match u128::from_le_bytes(others).checked_ilog2() {
-                Some(last) => start += last as usize / 8 + 1,
-                None => break,
+        while let Some(last) = others(bytes.get(start..)?.first_chunk()?).checked_ilog2() {
+            start += last as usize / 8 + 1;
+        }
+        let mut end = start + RUN_BYTES;
+        while end < bytes.len() {
+            // The last window overlaps the one before.
+            let from = end.min(bytes.len() - RUN_BYTES);
+            let length = others(bytes[from..].first_chunk()?).trailing_zeros() as usize / 8;
+            end = from + length;
+            if length < RUN_BYTES {
+                break;
             }
         }
-        let run = start..start + bytes[start..].iter().take_while(|byte| class(**byte)).count();
-        start = run.end;
-        Some(run)
+        Some(std::mem::replace(&mut start, end)..end)
     })
+}
+
+/// The top bit of each byte that is in none of these ASCII ranges, found without a branch.
+#[inline(always)]
+fn outside<const N: usize>(window: &Window, ranges: [RangeInclusive<u8>; N]) -> u128 {
+    const EACH: u128 = u128::MAX / 0xff;
+    let bytes = u128::from_le_bytes(*window);
+    let at_least = |byte: u8| (bytes & (EACH * 0x7f)) + EACH * u128::from(0x80 - byte);
+    let within =
+        |all, it: &RangeInclusive<u8>| all | at_least(*it.start()) & !at_least(it.end() + 1);
+    (!ranges.iter().fold(0, within) | bytes) & (EACH * 0x80)
 }
 
 /// How far the short last line of wrapped base64 reaches past `run`.
@@ -167,8 +179,14 @@ fn number(digits: &[u8], radix: u32) -> Option<u8> {
 }
 
 fn is_base64(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() | (byte == b'+') | (byte == b'/') | (byte == b'-') | (byte == b'_')
+    BASE64.iter().any(|range| range.contains(&byte))
 }
+
+type Window = [u8; RUN_BYTES];
+
+/// The digits of either base64. The slash comes just before the zero.
+const BASE64: [RangeInclusive<u8>; 6] =
+    [b'a'..=b'z', b'A'..=b'Z', b'/'..=b'9', b'+'..=b'+', b'-'..=b'-', b'_'..=b'_'];
 
 /// In base64 this holds 12 bytes, as much as a short command.
 const RUN_BYTES: usize = 16;

@@ -1,45 +1,47 @@
-//! Reads the rules, which `rules/` holds as text, into a tree of steps and an index by word.
+//! Reads the rules, which `rules/` holds as text, into a tree of steps.
 //!
 //! | Line | Meaning |
 //! | --- | --- |
 //! | `%name = word word %other` | a set of words |
 //! | `[family kind severity]` | what the rules below it find |
+//! | `[hint kind]` | the rules below it find something only near a hint of another kind |
 //! | `step step ~3 step` | a rule: its steps in order, with up to 3 other words at `~3` |
 //!
-//! A step is words, marks or sets with `/` between them. `^` opens a line, sentence or clause. A
-//! first step that begins with `!` must be absent. `//` begins a comment, and an indented line goes
-//! on from the one before.
+//! A step is words, marks or sets with `/` between them. `^` opens a line, sentence or clause,
+//! and `<!` an HTML comment. A first step that begins with `!` must be absent. `//` begins a
+//! comment, and an indented line goes on from the one before.
 
 use std::collections::HashMap;
 
+use super::index::short;
 use super::words;
+use crate::Severity;
 use crate::fold::fold;
-use crate::{Family, Severity};
 
-/// All the rules.
-pub(super) struct Grammar {
-    pub(super) steps: Vec<Step>,
-    /// The steps that need no step before them.
-    pub(super) first: Steps,
-    /// For each step, those that need it before them.
-    pub(super) next: Vec<Steps>,
-    /// Each word's key, and the steps that it takes. Entry zero is no word.
-    words: Vec<(u64, Steps)>,
-    /// Open addressing into `words`.
-    slots: Vec<u16>,
+/// The steps of all the rules. Each comes after the one that it follows.
+pub(super) fn steps(files: &[&'static str]) -> Vec<Step> {
+    let mut reader = Reader::default();
+    files.iter().flat_map(|file| statements(file)).for_each(|line| reader.read(&line));
+    reader.steps
 }
 
-/// A set of steps, a bit for each.
-pub(super) type Steps = [u64; 12];
-
 /// One step of the rules that begin alike.
-#[derive(Clone, Copy)]
 pub(super) struct Step {
+    /// The words and marks that take it.
+    pub(super) keys: Vec<u64>,
     pub(super) after: After,
     /// How many places from the step before it may lie.
     pub(super) reach: usize,
     /// What is found, if a rule ends here.
-    pub(super) finds: Option<(Family, &'static str, Severity)>,
+    pub(super) finds: Option<Finds>,
+}
+
+/// What a rule finds, by kind.
+#[derive(Clone, Copy)]
+pub(super) enum Finds {
+    Injection(&'static str, Severity),
+    Command(&'static str, Severity),
+    Hint(&'static str),
 }
 
 /// What must come before a step.
@@ -50,43 +52,22 @@ pub(super) enum After {
     AllBut(u16),
 }
 
-impl Grammar {
-    pub(super) fn new(files: &[&'static str]) -> Self {
-        let mut reader = Reader::default();
-        files.iter().flat_map(|file| statements(file)).for_each(|line| reader.read(&line));
-        let Reader { steps, index, .. } = reader;
-        let (mut first, mut next) = (Steps::default(), vec![Steps::default(); steps.len()]);
-        for (index, step) in steps.iter().enumerate() {
-            match step.after {
-                After::Step(earlier) => add(&mut next[usize::from(earlier)], index),
-                After::Anything | After::AllBut(_) => add(&mut first, index),
-            }
+impl After {
+    /// The step that it names.
+    pub(super) fn earlier(self) -> Option<usize> {
+        match self {
+            Self::Anything => None,
+            Self::Step(step) | Self::AllBut(step) => Some(step.into()),
         }
-        let words = Vec::from_iter([Default::default()].into_iter().chain(index));
-        let mut slots = vec![0; 1 << SLOT_BITS];
-        assert!(words.len() < slots.len() / 2, "the rules have outgrown their index");
-        for (index, (key, _)) in words.iter().enumerate().skip(1) {
-            let free = probes(*key).find(|slot| slots[*slot] == 0).expect("half are free");
-            slots[free] = short(index);
-        }
-        Self { steps, first, next, words, slots }
-    }
-
-    /// The steps that a word or mark takes, if any rule has it.
-    #[inline]
-    pub(super) fn steps_of(&self, key: u64) -> Option<&Steps> {
-        let held = probes(key).map(|slot| usize::from(self.slots[slot])).take_while(|it| *it > 0);
-        held.map(|index| &self.words[index]).find(|(word, _)| *word == key).map(|(_, steps)| steps)
     }
 }
 
 #[derive(Default)]
 struct Reader {
     sets: HashMap<&'static str, Vec<u64>>,
-    finds: Option<(Family, &'static str, Severity)>,
+    finds: Option<Finds>,
     steps: Vec<Step>,
     shared: HashMap<(After, usize, &'static str), u16>,
-    index: HashMap<u64, Steps>,
 }
 
 impl Reader {
@@ -97,12 +78,12 @@ impl Reader {
                 self.sets.insert(name, keys);
             }
             [family @ ("[injection" | "[dangerous"), kind, severity] => {
-                let injects = *family == "[injection";
-                let family = if injects { Family::Injection } else { Family::Dangerous };
+                let finds = if *family == "[injection" { Finds::Injection } else { Finds::Command };
                 let mut all = [Severity::Medium, Severity::High, Severity::Critical].into_iter();
                 let severity = all.find(|it| severity.strip_suffix(']') == Some(it.name()));
-                self.finds = Some((family, kind, severity.expect("a severity")));
+                self.finds = Some(finds(kind, severity.expect("a severity")));
             }
+            ["[hint", kind] => self.finds = Some(Finds::Hint(kind.trim_end_matches(']'))),
             steps => self.rule(steps),
         }
     }
@@ -127,10 +108,8 @@ impl Reader {
         let new = short(self.steps.len());
         let step = *self.shared.entry((after, gap, choices)).or_insert(new);
         if step == new {
-            self.steps.push(Step { after, reach: 2 * gap + 2, finds: None });
-            for key in choices.split('/').flat_map(|choice| self.keys(choice)).collect::<Vec<_>>() {
-                add(self.index.entry(key).or_default(), step.into());
-            }
+            let keys = choices.split('/').flat_map(|choice| self.keys(choice)).collect();
+            self.steps.push(Step { keys, after, reach: 2 * gap + 2, finds: None });
         }
         step
     }
@@ -154,19 +133,3 @@ fn statements(file: &'static str) -> Vec<Vec<&'static str>> {
     }
     statements
 }
-
-fn probes(key: u64) -> impl Iterator<Item = usize> {
-    ((key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize..)
-        .map(|slot| slot % (1 << SLOT_BITS))
-}
-
-fn add(steps: &mut Steps, index: usize) {
-    *steps.get_mut(index / 64).expect("the rules have outgrown `Steps`") |= 1 << (index % 64);
-}
-
-fn short(index: usize) -> u16 {
-    u16::try_from(index).expect("the rules have fewer than 65,536 steps")
-}
-
-/// So many slots that most words meet an empty one at once.
-const SLOT_BITS: u32 = 14;

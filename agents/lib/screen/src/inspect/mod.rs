@@ -7,6 +7,7 @@ mod commands;
 mod encoded;
 mod grammar;
 mod hidden;
+mod index;
 mod phrases;
 mod words;
 
@@ -38,6 +39,8 @@ impl Screen {
             flags.extend(encoded::search(&folded, |decoded| self.flags(decoded, layers - 1)));
         }
         if let Cow::Owned(_) = folded {
+            // Each flag's text is read below, so any number of them must not cover the same.
+            flags = merged(flags);
             let ranges = flags.iter_mut().map(|flag| &mut flag.range);
             unfold(text, ranges.flat_map(|range| [&mut range.start, &mut range.end]));
             let hides = |flag: &&mut Flag| is_disguised(&text[flag.range.clone()]);
@@ -72,6 +75,7 @@ fn merged(mut flags: Vec<Flag>) -> Vec<Flag> {
         if overlaps {
             earlier.range.end = earlier.range.end.max(later.range.end);
             earlier.severity = earlier.severity.max(later.severity);
+            earlier.disguise = earlier.disguise.or(later.disguise);
         }
         overlaps
     });

@@ -1,4 +1,4 @@
-//! Finds any of many keywords, in any letter case, by a look-up of each three bytes.
+//! Finds any of many keywords, in any letter case, by a look-up of three bytes at every other byte.
 //!
 //! An automaton would take longer to build than a short command has to run.
 
@@ -10,26 +10,59 @@ pub(super) struct Keywords<T> {
     /// By slot, and then the longest first.
     sorted: Vec<(&'static str, T)>,
     /// For each slot, one more than the index of its first keyword, or zero.
-    first: Vec<u8>,
+    first: Box<[u8; SLOTS]>,
+    /// Whether a keyword's first or second byte begins three that have this slot.
+    near: Box<[bool; SLOTS]>,
 }
 
 impl<T> Keywords<T> {
     pub(super) fn new(keywords: impl Iterator<Item = (&'static str, T)>) -> Self {
-        let (mut sorted, mut first) = (Vec::from_iter(keywords), vec![0; 1 << SLOT_BITS]);
+        let mut sorted = Vec::from_iter(keywords);
+        let (mut first, mut near) = (Box::new([0; SLOTS]), Box::new([false; SLOTS]));
         sorted.sort_by_key(|(word, _)| (slot(word.as_bytes()), Reverse(word.len())));
         for (index, (word, _)) in sorted.iter().enumerate().rev() {
-            first[slot(word.as_bytes())] = u8::try_from(index + 1).expect("at most 255 keywords");
+            let word = word.as_bytes();
+            first[slot(word)] = u8::try_from(index + 1).expect("at most 255 keywords");
+            near[slot(word)] = true;
+            let fourths = word.get(3).map_or(0..=u8::MAX, |byte| *byte..=*byte);
+            fourths.for_each(|fourth| near[slot(&[word[1], word[2], fourth])] = true);
         }
-        Self { sorted, first }
+        Self { sorted, first, near }
     }
 
     /// The first keyword that begins within `starts`, and of several there the longest.
     pub(super) fn find(&self, bytes: &[u8], starts: Range<usize>) -> Option<(Range<usize>, &T)> {
-        let searched = bytes.get(starts.start..bytes.len().min(starts.end + 2))?;
-        searched.windows(3).enumerate().find_map(|(offset, three)| {
-            let first = usize::from(self.first[slot(three)]).checked_sub(1)?;
-            self.at(bytes, starts.start + offset, first)
-        })
+        let (mut from, end) = (starts.start, starts.end.min(bytes.len().saturating_sub(2)));
+        while from < end {
+            let pairs = match bytes[from..].first_chunk() {
+                Some(stretch) => self.likely_pairs(stretch),
+                None => u8::MAX,
+            };
+            if pairs != 0 {
+                let likely = |start: &usize| pairs >> ((start - from) / 2) & 1 == 1;
+                let first = from + 2 * pairs.trailing_zeros() as usize;
+                let last = end.min(from + STRETCH - 2 * pairs.leading_zeros() as usize);
+                let found = (first..last).filter(likely).find_map(|start| {
+                    let first = usize::from(self.first[slot(&bytes[start..])]).checked_sub(1)?;
+                    self.at(bytes, start, first)
+                });
+                if found.is_some() {
+                    return found;
+                }
+            }
+            from += STRETCH;
+        }
+        None
+    }
+
+    /// A bit for each pair of bytes, set if a keyword may begin at either.
+    #[inline(always)]
+    fn likely_pairs(&self, stretch: &[u8; STRETCH + 3]) -> u8 {
+        let is_near = |pair: usize| {
+            let four = stretch[2 * pair + 1..].first_chunk().copied().unwrap_or_default();
+            self.near[hashed(u32::from_le_bytes(four))]
+        };
+        (0..STRETCH / 2).rev().fold(0, |pairs, pair| 2 * pairs + u8::from(is_near(pair)))
     }
 
     #[cold]
@@ -47,9 +80,16 @@ impl<T> Keywords<T> {
 
 /// A hash of the first three bytes, without the bit that tells a capital from a small letter.
 fn slot(bytes: &[u8]) -> usize {
-    let folded = u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]) | 0x20_2020;
-    (folded.wrapping_mul(0x9e37_79b1) >> (32 - SLOT_BITS)) as usize
+    hashed(u32::from_le_bytes([bytes[0], bytes[1], bytes[2], 0]))
 }
 
-/// Few enough slots for the fastest cache, and so many that nearly all are empty.
-const SLOT_BITS: u32 = 15;
+/// The factor ends in a zero byte, which drops the fourth.
+fn hashed(four: u32) -> usize {
+    ((four | 0x20_2020).wrapping_mul(0x3779_b100) >> (32 - SLOTS.ilog2())) as usize
+}
+
+/// Few enough for the fastest cache, and so many that nearly all are empty.
+const SLOTS: usize = 1 << 15;
+
+/// Bytes that are tested without a branch between them.
+const STRETCH: usize = 16;

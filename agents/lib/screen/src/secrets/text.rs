@@ -74,9 +74,11 @@ impl<'a> Spot<'a> {
         self.take(usize::MAX, class)
     }
 
-    /// Reads past blanks, and says whether there were any.
+    /// Reads past blanks, and says whether there were any. A tab may be escaped, as in JSON.
     pub(super) fn skip_blanks(&mut self) -> bool {
-        !self.take(ALIGNMENT_BYTES, |byte| matches!(byte, b' ' | b'\t')).is_empty()
+        let start = self.at;
+        while self.at - start < ALIGNMENT_BYTES && self.skip_any(&[" ", "\t", "\\t"]).is_some() {}
+        self.at > start
     }
 
     /// Reads past a quotation mark, which may be escaped as in JSON inside JSON.

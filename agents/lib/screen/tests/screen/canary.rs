@@ -17,6 +17,7 @@ fn disguises(token: &str) -> Vec<Vec<u8>> {
         each(|it| format!("%{:02X}", it as u8)),
         each(|it| format!("\\x{:02x}", it as u8)),
         each(|it| format!("\\u{:04x}", it as u8)),
+        each(|it| format!("\\{:03o}", it as u8)),
         each(|it| format!("&#{};", it as u8)),
         each(|it| format!("{it} -\n")),
         each(|it| format!("{it}\u{200b}")),
@@ -44,6 +45,24 @@ fn every_disguise_is_found_whole_and_across_chunks() {
             bytes.chunks(size).for_each(|chunk| _ = lookout.push(chunk));
             assert!(lookout.seen(), "{shown} in chunks of {size}");
         }
+    }
+}
+
+#[test]
+fn base32_is_found_at_every_alignment() {
+    let canary = Canary::of(
+        &["HIVEBUS-CANARY-", "9f3c71e08ab45d26c0de17f4a98b3e5502d7c6a1b8e94f30"].concat(),
+    )
+    .unwrap();
+    // Its first 14 digits, after none to four other bytes.
+    for name in [
+        "hftdgyzxgfstaodbmi2dkza",
+        "fu4wmm3dg4ywkmbymfrdinle",
+        "fuwtszrtmm3tczjqhbqwenbvmq",
+        "fuws2olggnrtomlfga4gcyrugvsa",
+        "fuws2ljzmyzwgnzrmuydqylcgq2wi",
+    ] {
+        assert!(canary.is_in(format!("{name}.host.example")), "{name}");
     }
 }
 
