@@ -6,6 +6,7 @@ use hivebus_client::files;
 use hivebus_contracts::change::Proposed;
 use hivebus_contracts::forge::NOTES;
 use hivebus_process::sandbox;
+use hivebus_rules::merge::Change;
 use tempfile::TempDir;
 
 use crate::desk::Desk;
@@ -80,7 +81,18 @@ impl Mirror {
         Ok(())
     }
 
-    pub(crate) async fn merge(&self, tip: &str, head: &str) -> Result<Merged, Fault> {
+    /// Merges the change's head onto `tip`, unless that would bring in more than was scanned.
+    pub(crate) async fn merge(&self, tip: &str, change: &Change) -> Result<Merged, Fault> {
+        let (head, target) = (change.subject().head.as_str(), &change.subject().target);
+        let base = change.round.scan.as_ref().and_then(|scan| scan.base.as_deref());
+        if let Some(base) = base.filter(|base| *base != tip)
+            && !self.git.contains(tip, base).await?
+        {
+            return Err(Fault::new(format!(
+                "{target} no longer has {base:.12}, which this change builds on, and merging would \
+                 bring that back unscanned; give the change a new head, or close it"
+            )));
+        }
         let options = ["merge-tree", "--write-tree", "--name-only", "--no-messages", "-z"];
         let (clean, output) = self.git.ask(&[&options[..], &[tip, head]].concat()).await?;
         let mut fields = output.split('\0').filter(|field| !field.is_empty()).map(String::from);

@@ -53,6 +53,19 @@ fn a_commit_by_a_person_at_the_last_moment_is_kept_and_checked_against() {
 }
 
 #[test]
+fn a_merge_does_not_bring_back_what_a_person_took_off_the_branch() {
+    let scene = Scene::new(Kind::Plain);
+    let before = scene.tip("main");
+    scene.commit("app", "regretted");
+    let id = scene.propose("one");
+    scene.green(&id);
+    scene.git("app", &format!("reset -q --hard {before}"));
+    scene.approve(&id);
+    await_waiting(&scene, &id, "bring that back unscanned");
+    assert_eq!(scene.tip("main"), before);
+}
+
+#[test]
 fn a_checked_out_branch_moves_with_its_files_and_around_a_persons_work() {
     let scene = Scene::new(Kind::Plain);
     scene.commit("app", "tracked");

@@ -97,7 +97,7 @@ impl<D: Dialect> Hosted<'_, D> {
             Some((_, merged)) => merged,
             None => {
                 self.mirror.import(self.desk, &change.proposed).await?;
-                self.mirror.merge(&tip, &subject.head).await?
+                self.mirror.merge(&tip, change).await?
             }
         };
         work.merged = Some((tip.clone(), merged.clone()));

@@ -70,7 +70,7 @@ impl<'a> Plain<'a> {
         }
         let (mirror, proposed) = (self.mirror, &change.proposed);
         mirror.import(self.desk, proposed).await?;
-        let tree = match mirror.merge(tip, &proposed.subject.head).await? {
+        let tree = match mirror.merge(tip, change).await? {
             Merged::Tree(tree) => tree,
             Merged::Conflict(paths) => return Ok(Err(paths)),
         };
