@@ -1,7 +1,7 @@
 //! Verifies the bundles in a file, or the notes on a repository's commits.
 
 use hivebus_checkout::log::{self, Logged};
-use hivebus_checkout::{Error, Location};
+use hivebus_checkout::{Error, Location, objects_of};
 use hivebus_contracts::forge::NOTES;
 use hivebus_protocol::{Digest, PublicKey};
 use hivebus_rules::evidence::{self, Flaw, Proof};
@@ -53,6 +53,7 @@ pub fn in_history(
     operators: &[PublicKey],
 ) -> Result<Vec<Checked>, Error> {
     let commits = log::commits(clone, revision)?;
+    let cut_off = if revision.contains("..") { cut_off(clone, &commits)? } else { None };
     let notes = log::notes(clone, NOTES, &commits)?;
     let noted = commits.iter().filter_map(|commit| notes.get(&commit.id));
     let texts: Vec<_> = noted.map(|note| String::from_utf8_lossy(note)).collect();
@@ -76,7 +77,20 @@ pub fn in_history(
         };
         checked.push(Checked { name: commit.id, title: commit.title, verdict });
     }
+    checked.extend(cut_off);
     Ok(checked)
+}
+
+/// Stands for the commits that a shallow clone lacks, which git leaves out of a range unremarked.
+fn cut_off(clone: &Location, range: &[Logged]) -> Result<Option<Checked>, Error> {
+    let edges = std::fs::read_to_string(objects_of(clone)?.with_file_name("shallow"));
+    let edges = edges.unwrap_or_default();
+    let edge = range.iter().find(|commit| edges.lines().any(|edge| edge == commit.id));
+    Ok(edge.map(|edge| Checked {
+        name: format!("before {:.12}", edge.id),
+        title: String::new(),
+        verdict: Verdict::Flawed("this clone is shallow; run `git fetch --unshallow`".into()),
+    }))
 }
 
 /// The proof, if it is this commit's.

@@ -51,6 +51,19 @@ fn a_fresh_clone_shows_which_commits_landed_with_proof() {
     far.git("copy", &format!("notes --ref hivebus copy {proven} {slipped}"));
     assert!(verify(&slipped).exits(3).stdout.contains("proof of another commit"));
 
+    // A sound bundle in a file with a commit's name is not that commit's proof.
+    far.write(&slipped, std::fs::read(rig.path("proof.jsonl")).unwrap());
+    verify(&slipped).exits(3);
+    verify(&format!("./{slipped}")).success();
+
+    // All that this clone has of the range is proven.
+    far.git(".", &format!("clone -q --depth 1 'file://{}' thin", rig.path("app").display()));
+    far.git("thin", &format!("fetch -q --depth 1 origin {begun}"));
+    far.git("thin", "fetch -q origin refs/notes/hivebus:refs/notes/hivebus");
+    let thin = format!("evidence verify --repo thin --operator={operator}");
+    far.run(&format!("{thin} main")).success();
+    assert!(far.run(&format!("{thin} {begun}..main")).exits(3).stdout.contains("--unshallow"));
+
     let mut bundle = std::fs::read(rig.path("proof.jsonl")).unwrap();
     assert_eq!(
         far.git("copy", &format!("notes --ref hivebus show {proven}")).as_bytes(),

@@ -97,6 +97,9 @@ impl<'a> Checker<'a> {
     }
 
     fn check(&mut self, bundle: &'a str) -> Result<Proof, Flaw> {
+        if bundle.ends_with("\r\n") {
+            return Err(damaged("its line ends were changed to CRLF; change them back to LF"));
+        }
         let (rest, landed) =
             last_line(bundle, LANDED).map_or((bundle, None), |(a, b)| (a, Some(b)));
         let (body, seal) = last_line(rest, SEAL).ok_or_else(|| damaged("it has no seal"))?;

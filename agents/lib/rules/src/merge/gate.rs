@@ -155,7 +155,9 @@ fn checks(change: &Change, repo: &Repo) -> Finding {
     };
     let finding = match &tested.what {
         Tested::Checks(checks) => runs(checks, repo),
-        Tested::Failed(failed) => gate.refused(&failed.error, "checks that the bridge can read"),
+        Tested::Failed(failed) => {
+            gate.refused(&failed.error, "that to be mended; the bridge keeps trying")
+        }
         Tested::Conflict(conflict) => {
             let target = &conflict.subject.target;
             let detail = format!("conflicts with {target}: {}", conflict.paths.join(", "));

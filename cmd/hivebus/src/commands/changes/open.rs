@@ -57,7 +57,11 @@ impl Open {
         let messages = log::messages(&here, &format!("{base}..HEAD"))?;
         let first = messages.first().and_then(|message| message.lines().next());
         let (old_title, old_body) = earlier.map(|it| (it.title, it.body)).unzip();
-        let lacking = || format!("HEAD has no commits that {branch} lacks; commit your work first");
+        let lacking = || {
+            format!(
+                "HEAD has no commits that {branch} lacks; commit your work first, on a branch of its own"
+            )
+        };
         let title = self.title.or(old_title).or(first.map(Into::into)).with_context(lacking)?;
         let body = body.or(old_body).unwrap_or_else(|| describe(&title, &messages));
         check_title(&title).and_then(|()| check_body(&body))?;

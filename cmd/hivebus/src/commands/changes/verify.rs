@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use clap::Args;
-use hivebus_checkout::locate;
+use hivebus_checkout::{locate, log};
 use hivebus_client::Home;
 use hivebus_contracts::forge::NOTES;
 use hivebus_evidence::{Archive, Checked, Verdict, in_history, in_text};
@@ -74,7 +74,7 @@ impl Verify {
         let (name, mut bytes) = (what.to_string_lossy(), Vec::new());
         if name == "-" {
             std::io::stdin().read_to_end(&mut bytes).context("cannot read stdin")?;
-        } else if what.exists() && !what.is_dir() {
+        } else if what.exists() && !what.is_dir() && !self.is_revision(&name) {
             bytes = std::fs::read(what).with_context(|| format!("cannot read {name}"))?;
         } else {
             let unknown =
@@ -85,6 +85,11 @@ impl Verify {
             return Ok(checked);
         }
         Ok(in_text(&name, &bytes, &self.operator))
+    }
+
+    /// A commit can add a file called `HEAD`, which must not be verified in that commit's place.
+    fn is_revision(&self, name: &str) -> bool {
+        locate(&self.repo).ok().flatten().is_some_and(|clone| log::commits(&clone, name).is_ok())
     }
 
     fn describe(&self, checked: &[Checked]) -> String {
@@ -113,9 +118,9 @@ impl Verify {
             checked.len(),
             keys.join(", ")
         );
-        if proven == 0 && checked.iter().any(|it| matches!(it.verdict, Verdict::Missing)) {
+        if checked.iter().any(|it| matches!(it.verdict, Verdict::Missing)) {
             text += &format!(
-                "\nA clone has no notes until you run `git fetch origin {NOTES}:{NOTES}`."
+                "\nIf this clone's notes are missing or old, run `git fetch origin {NOTES}:{NOTES}`."
             );
         }
         text
@@ -124,6 +129,9 @@ impl Verify {
 
 fn row(Checked { name, title, verdict, .. }: &Checked) -> [String; 3] {
     let proof = match verdict {
+        Verdict::Proven(proof) if proof.landed.is_none() => {
+            format!("{}, about to land", proof.proposed.subject.change)
+        }
         Verdict::Proven(proof) => proof.proposed.subject.change.clone(),
         Verdict::PartOf(change) => format!("part of {change}"),
         Verdict::Missing => "NONE".into(),
