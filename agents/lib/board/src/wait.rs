@@ -134,16 +134,14 @@ impl Board {
         let Some(change) = self.changes.get(&id) else {
             return Wait::new(Cause::Merge, "the relay has yet to propose its change");
         };
-        let (why, fix) =
-            match (self.fleet.pause_of(agent, Some(&task.repo)), self.objection(change)) {
-                (Some(pause), _) => return Wait::paused(pause),
-                (_, Some(why)) => (format!("its change {id} cannot merge: {why}"), "pr show"),
-                _ if self.policy().level.holds_merges() => (
-                    format!("its change {id} merges once it passes and a person approves"),
-                    "approve",
-                ),
-                _ => (format!("its change {id} waits to merge"), "pr show"),
-            };
-        Wait::new(Cause::Merge, why).fixed_by(format!("{fix} {id}"))
+        let why = match (self.fleet.pause_of(agent, Some(&task.repo)), self.objection(change)) {
+            (Some(pause), _) => return Wait::paused(pause),
+            (_, Some(why)) => format!("its change {id} cannot merge: {why}"),
+            _ if self.policy().level.holds_merges() => {
+                format!("its change {id} needs every gate to pass, and a person's approval")
+            }
+            _ => format!("its change {id} waits to merge"),
+        };
+        Wait::new(Cause::Merge, why).fixed_by(format!("pr show {id}"))
     }
 }

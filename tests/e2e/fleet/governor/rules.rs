@@ -195,7 +195,7 @@ fn a_change_comes_back_until_the_breaker_trips_and_lands_in_the_end() {
     let mut sim = Sim::new(CODER);
     sim.add("t-1", Add::default());
     let first = propose(&mut sim, "t-1", "a");
-    assert_eq!(sim.wait("t-1").fix.unwrap(), format!("hivebus approve {}", first.change));
+    assert_eq!(sim.wait("t-1").fix.unwrap(), format!("hivebus pr show {}", first.change));
     send_back(&mut sim, first.clone());
     assert_eq!(sim.last::<Assign>().resume, Some(commits("a")));
     sim.end("t-1", Ending::Done, None, Some("a"));

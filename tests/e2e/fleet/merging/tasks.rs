@@ -26,7 +26,9 @@ fn from_the_starter_to_a_proven_merge(first_lines: &str) {
     rig.await_unmet(&task, &["approval", "request"]);
     let alert =
         rig.await_event("alert.raise", |alert| alert["key"].to_string().contains("approval:"));
-    assert!(rig.run("fleet --format text").success().stdout.contains(&text_of(&alert["fix"])));
+    let fleet = rig.run("fleet --format text").success().stdout;
+    assert!(fleet.contains("Waiting for a person") && fleet.contains(&text_of(&alert["fix"])));
+    assert_eq!(fleet.matches("$ hivebus approve").count(), 1, "{fleet}");
     let shown = rig.ok(&format!("pr show {task}"));
     assert_eq!(
         [&shown["title"], &shown["reviews"][0]["signer"]["agent"]],

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
 use clap::{Args, Subcommand};
-use hivebus_board::{Allowance, Board, Cause, Health, Stage, Standing, Task, Wait};
+use hivebus_board::{Allowance, Board, Cause, Health, Stage, Standing, Wait};
 use hivebus_client::now;
 use hivebus_contracts::alert::Clear;
 use hivebus_contracts::fleet::Pause;
@@ -142,13 +142,24 @@ async fn dismiss(key: Option<&str>, access: &Access, out: Output) -> Outcome {
 fn needing_person(board: &Board) -> Vec<Summary<'_>> {
     let tasks = board.tasks();
     let at = |stage| tasks.needing_person(stage).take(LISTED);
-    let proposed = board.changes().filter_map(|change| tasks.of_change(&change.subject.change));
-    let held = |task: &&Task| task.stage == Stage::Proposed && board.policy().level.holds_merges();
+    // Only the relay knows what a change needs, so its alert speaks for the task.
+    let changes = board.alerts().standing().filter_map(|Standing { alert, .. }| {
+        let task = tasks.of_change(change_of(&alert.key)?)?;
+        let (why, fix) = (alert.text.clone(), alert.fix.clone());
+        let mut summary = Summary::of(board, task);
+        summary.waiting = Some(Wait { cause: Cause::Merge, why, fix, until: None });
+        (task.stage == Stage::Proposed).then_some(summary)
+    });
     let live = tasks.live().map(|(task, ..)| Summary::of(board, task));
     let asking =
         live.filter(|task| task.waiting.as_ref().is_some_and(|w| w.cause == Cause::ToolCall));
-    let rest = at(Stage::Parked).chain(at(Stage::Held)).chain(proposed.filter(held).take(LISTED));
-    asking.chain(rest.map(|task| Summary::of(board, task))).collect()
+    let rest = at(Stage::Parked).chain(at(Stage::Held)).map(|task| Summary::of(board, task));
+    asking.chain(rest).chain(changes.take(LISTED)).collect()
+}
+
+/// The change that one of the relay's alerts is about.
+fn change_of(key: &str) -> Option<&str> {
+    ["approval:", "flagged:", "stuck:"].iter().find_map(|kind| key.strip_prefix(kind))
 }
 
 impl<'a> Seat<'a> {
@@ -238,20 +249,17 @@ impl Status<'_> {
             let fix = fix.as_ref().map(|fix| format!("      $ {}\n", one_line(fix)));
             format!("  {}\n      {}\n{}", one_line(&head), one_line(what), fix.unwrap_or_default())
         };
-        let approval = |task: &Summary<'_>| format!("approval:{}", change::id(task.id));
         let tasks = self.needs_person.iter().filter_map(|task| {
             let wait = task.waiting.as_ref().filter(|wait| wait.cause != Cause::ToolCall)?;
-            let head = format!("{}  {}", task.id, cell(task.title, 70));
-            // The relay's alert says more, and its command names the head.
-            let asked = self.alerts.iter().find(|it| it.alert.key == approval(task));
-            Some(match asked.filter(|_| wait.cause == Cause::Merge) {
-                Some(asked) => item(head, &asked.alert.text, &asked.alert.fix),
-                None => item(head, &wait.why, &wait.fix),
-            })
+            Some(item(format!("{}  {}", task.id, cell(task.title, 70)), &wait.why, &wait.fix))
         });
         let listed = |key: &str| {
             let id = key.strip_prefix("held:").or(key.strip_prefix("parked:"));
-            self.needs_person.iter().any(|task| Some(task.id) == id || approval(task) == key)
+            let merging = |task: &Summary<'_>| {
+                task.waiting.as_ref().is_some_and(|wait| wait.cause == Cause::Merge)
+                    && change_of(key) == Some(change::id(task.id).as_str())
+            };
+            self.needs_person.iter().any(|task| Some(task.id) == id || merging(task))
         };
         let alerts = self.alerts.iter().filter(|it| !listed(&it.alert.key)).map(|it| {
             let head = format!("{}  from {}, {} ago", it.alert.key, it.from, age(it.at));
