@@ -29,8 +29,12 @@ reviewer = true
 command = "hivebus pr review --approve 'It does what the task asks.'"
 "#;
 
+/// How often one command is given the range. It remembers nothing from one range to the next, so
+/// this costs more than as many different merges would, and those take minutes to make.
+const PASSES: usize = 10;
+
 pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (files, merges) = (bench.size(200, 50), bench.size(1000, 5));
+    let (files, merges) = (bench.size(200, 50), bench.size(100, 5));
     let (repo, bus) = (Repo::create(bench, files)?, Bus::new(bench, "bus")?);
     repo.git("switch --quiet main")?;
     let begun = repo.git("rev-parse main")?.text;
@@ -55,14 +59,17 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     server.stop()?;
 
     let (mut verifying, range) = (Samples::default(), format!("{}..main", begun.trim()));
+    let (ranges, bundles) = ([range.as_str(); PASSES].join(" "), merges * PASSES);
     for _ in 0..bench.size(9, 1) {
-        let mut command = bus.command(&format!("evidence verify {range} --format text --repo"));
+        let mut command = bus.command(&format!("evidence verify {ranges} --format text --repo"));
         let ran = process::run(command.arg(&repo.dir))?;
-        verifying.push(ran.time_if(ran.text.contains(&format!("{merges} of {merges} verified")))?);
+        verifying
+            .push(ran.time_if(ran.text.contains(&format!("{bundles} of {bundles} verified")))?);
     }
     let seconds = |samples: Samples| Figure(samples.median(), Unit::Seconds);
     let first = format!("Approval to landed, on plain git with {files} files checked out");
-    let second = format!("`evidence verify` of {merges} merges, from their notes");
+    let second =
+        format!("`evidence verify` of {bundles} notes: {merges} merges, {PASSES} times over");
     Ok(vec![
         Row::alone(first, seconds(merging), Goal::AtMost(0.1)),
         Row::alone(second, seconds(verifying), Goal::AtMost(1.0)),
