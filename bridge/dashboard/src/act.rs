@@ -68,6 +68,7 @@ impl Deed {
             Self::Close(_) => ("Close", "The change is being closed."),
             Self::Allow(..) => ("Allow once", "The call goes ahead."),
             Self::Deny(..) => ("Deny", "The call is refused."),
+            Self::Pause(Scope::Everything) => ("Pause everything", "The fleet is paused."),
             Self::Pause(_) => ("Pause", "Paused."),
             Self::Resume(_) => ("Resume", "Resumed."),
             Self::Dismiss(_) => ("Dismiss", "The alert is dismissed."),

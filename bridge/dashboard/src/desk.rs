@@ -1,6 +1,6 @@
 //! What the pages are made from: the log's state, kept up to date.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,10 +27,10 @@ const FRAME: Duration = Duration::from_millis(25);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// Asking every agent adds to the log, so its answers serve this long.
-const OVERLAPS_LAST: Duration = Duration::from_secs(30);
+const ANSWERS_LAST: Duration = Duration::from_secs(30);
 
 /// An agent that is this slow to list its files is left out.
-const OVERLAPS_WAIT: Duration = Duration::from_secs(2);
+const ANSWERS_WAIT: Duration = Duration::from_secs(2);
 
 /// Diffs that are kept, so that an open page does not run git at each event.
 const PATCHES_KEPT: usize = 8;
@@ -46,6 +46,14 @@ pub(crate) struct State {
 /// A file, and the agents that are changing it.
 pub(crate) type Overlap = (String, Vec<String>);
 
+/// What the agents that answer for a checkout last said of it.
+#[derive(Clone, Default)]
+pub(crate) struct Checkouts {
+    asked: Option<Instant>,
+    pub(crate) branches: BTreeMap<String, String>,
+    pub(crate) overlaps: Vec<Overlap>,
+}
+
 type Patch = Arc<Result<String, String>>;
 
 pub(crate) struct Desk {
@@ -55,7 +63,7 @@ pub(crate) struct Desk {
     pub(crate) news: watch::Sender<()>,
     place: Place,
     view: Mutex<View<State>>,
-    overlaps: Mutex<(Option<Instant>, Vec<Overlap>)>,
+    checkouts: Mutex<Checkouts>,
     patches: Mutex<VecDeque<(u64, Patch)>>,
 }
 
@@ -67,8 +75,8 @@ impl Desk {
         let participant = Asks::track(participant, |state| &mut state.asks);
         let participant = Passes::track(participant, |state| &mut state.passes);
         let view = participant.view(&client, "all").await?.into();
-        let (overlaps, patches) = Default::default();
-        Ok(Self { client, origin, news: watch::Sender::default(), place, view, overlaps, patches })
+        let (checkouts, patches) = Default::default();
+        Ok(Self { client, origin, news: watch::Sender::default(), place, view, checkouts, patches })
     }
 
     /// The state as it was last read. It does not wait for the bus.
@@ -100,16 +108,15 @@ impl Desk {
         }
     }
 
-    /// What the agents that answer for a checkout last said they share.
-    pub(crate) async fn overlaps(&self) -> Vec<Overlap> {
-        self.overlaps.lock().await.1.clone()
+    pub(crate) async fn checkouts(&self) -> Checkouts {
+        self.checkouts.lock().await.clone()
     }
 
-    /// Asks them again, unless they were asked just now.
-    pub(crate) async fn ask_overlaps(self: Arc<Self>) -> Result<(), Error> {
+    /// Asks the agents about their checkouts, unless they were asked just now.
+    pub(crate) async fn ask_checkouts(self: Arc<Self>) -> Result<(), Error> {
         {
-            let asked = &mut self.overlaps.lock().await.0;
-            if asked.is_some_and(|asked| asked.elapsed() < OVERLAPS_LAST) {
+            let asked = &mut self.checkouts.lock().await.asked;
+            if asked.is_some_and(|asked| asked.elapsed() < ANSWERS_LAST) {
                 return Ok(());
             }
             *asked = Some(Instant::now());
@@ -117,23 +124,22 @@ impl Desk {
         let mut agents = self.client.who(Who::Answering).await?;
         agents
             .retain(|it| it.online && it.presence.answers.iter().any(|kind| kind == CHANGED_FILES));
-        let mut found = Vec::new();
-        if agents.len() > 1 {
-            let names = agents.into_iter().map(|agent| agent.name);
-            let report = self
-                .client
-                .ask(Question::new(CHANGED_FILES).to(names).timeout(OVERLAPS_WAIT))
-                .await?;
-            let cards = report.respondents.iter().filter_map(|it| match &it.outcome {
-                Outcome::Answered(answer) => Some((&*it.name, answer.card()?)),
-                _ => None,
-            });
-            let owned = |names: Vec<&str>| names.into_iter().map(String::from).collect();
-            found.extend(
-                ask::overlaps(cards).into_iter().map(|(path, by)| (path.into(), owned(by))),
-            );
+        let mut respondents = Vec::new();
+        if !agents.is_empty() {
+            let question = Question::new(CHANGED_FILES).to(agents.into_iter().map(|it| it.name));
+            respondents = self.client.ask(question.timeout(ANSWERS_WAIT)).await?.respondents;
         }
-        self.overlaps.lock().await.1 = found;
+        let cards = respondents.iter().filter_map(|it| match &it.outcome {
+            Outcome::Answered(answer) => Some((&*it.name, answer.card()?)),
+            _ => None,
+        });
+        let owned = |(path, by): (&str, Vec<&str>)| {
+            (path.into(), by.into_iter().map(String::from).collect())
+        };
+        let mut checkouts = self.checkouts.lock().await;
+        checkouts.branches =
+            cards.clone().map(|(name, card)| (name.into(), card.branch.clone())).collect();
+        checkouts.overlaps = ask::overlaps(cards).into_iter().map(owned).collect();
         self.news.send_replace(());
         Ok(())
     }

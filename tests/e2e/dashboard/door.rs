@@ -173,7 +173,7 @@ fn the_agents_page_has_unread_mail_and_the_files_that_two_are_changing() {
     });
     assert!(page.contains(">README<") && page.contains(r#"<a href="/log?to=bob">3</a>"#), "{page}");
     assert!(owner.get("/log?q=hello&to=bob").1.contains(">stored<"));
-    world.ok("inbox --agent bob");
+    world.ok("inbox --agent bob --ack");
     assert!(owner.get("/log?q=hello&to=bob").1.contains(">read<"));
     assert!(owner.get("/log?q=goodbye").1.contains("No entry matches"));
 }

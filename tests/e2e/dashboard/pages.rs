@@ -177,9 +177,9 @@ fn markup_in_a_message_a_name_a_branch_or_a_diff_stays_text() {
 
     let searched = format!("/log?from={}", MARKUP.replace('=', "%3D"));
     for (path, text) in [
-        ("/log?type=mail.*", "No entry matches"),
+        ("/log?type=boardroom.*", "No entry matches"),
         ("/", MARKUP),
-        ("/agents", "/<i>"),
+        ("/agents", MARKUP),
         ("/work", MARKUP),
         (&change, &format!("+{MARKUP}")),
         (&task, MARKUP),
@@ -190,7 +190,7 @@ fn markup_in_a_message_a_name_a_branch_or_a_diff_stays_text() {
         tab.go(path);
         tab.sees(text);
         // This one arrives by the stream, and the others in the page itself.
-        if path.contains("mail.*") {
+        if path.contains("boardroom.*") {
             demo.ok(&format!("say --to ann '{MARKUP}'"));
             tab.sees(MARKUP);
         }

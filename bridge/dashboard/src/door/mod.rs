@@ -72,7 +72,7 @@ async fn page(
         return live::stream(desk, visitor, page).into_response();
     }
     if page == Page::Agents {
-        tokio::spawn(desk.clone().ask_overlaps());
+        tokio::spawn(desk.clone().ask_checkouts());
     }
     let body = live::body(&desk, &visitor.pass, &page).await;
     let status = if body.is_some() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };

@@ -12,7 +12,7 @@ use maud::{Markup, html};
 
 use super::parts::{Tone, address, badge, button, cost, empty, link, more, table, when, why};
 use crate::act::Deed;
-use crate::desk::{Desk, Overlap};
+use crate::desk::{Checkouts, Desk, Overlap};
 use crate::passes::Pass;
 
 /// Shared files on the page.
@@ -23,10 +23,14 @@ pub(super) async fn page(desk: &Desk, pass: &Pass) -> Result<Markup, Error> {
         desk.client.who(Who::All).await?.into_iter().filter(|it| !it.finished && !it.enrolled);
     let (parts, mut others): (Vec<_>, Vec<_>) = everyone.partition(is_part);
     others.sort_by_key(|agent| !agent.online);
+    let Checkouts { mut branches, mut overlaps, .. } = desk.checkouts().await;
+    for agent in others.iter_mut().filter(|agent| agent.presence.branch.is_empty()) {
+        agent.presence.branch = branches.remove(&agent.name).unwrap_or_default();
+    }
     let listed = others.iter().take(RECIPIENTS);
     let unread =
         desk.client.unread(listed.clone().map(|agent| agent.name.clone()).collect()).await?;
-    let mut overlaps = desk.overlaps().await;
+
     let view = desk.view().await;
     let board = &view.state().board;
     overlaps.extend(shared_by_tasks(board));

@@ -7,7 +7,7 @@ use hivebus_rules::merge::{Change, Changes, End, Finding, Judgement, Standing};
 use maud::{Markup, html};
 
 use super::parts::{
-    Tone, address, badge, button, commit, empty, entry, facts, link, quote, table, when,
+    Tone, address, badge, button, commit, empty, entry, facts, link, prose, quote, table, when,
 };
 use crate::act::Deed;
 use crate::desk::Desk;
@@ -118,7 +118,7 @@ fn gates(judged: &Judgement, head: &str) -> Markup {
         let cells = [
             html! { strong { (gate) } },
             badge(tone(*state), state.to_string()),
-            html! { (detail) @if let Some(needs) = needs { div.note { "Needs " (needs) } } },
+            html! { (detail) @if let Some(needs) = needs { div.note { "Needs " (prose(needs)) } } },
             signers,
             html! { @if !signed.is_empty() { (commit(head)) } },
         ];

@@ -6,7 +6,7 @@ use futures_util::future::join_all;
 use hivebus_client::{Client, Error};
 use hivebus_protocol::frame::{Delivery, State};
 use hivebus_protocol::mail::Message;
-use hivebus_protocol::{Body, Entry, Filter, Route, json};
+use hivebus_protocol::{Body, Entry, Filter, Json, Route, json};
 use maud::{Markup, html};
 
 use super::parts::{Tone, address, badge, empty, quote, verbatim, when};
@@ -121,7 +121,7 @@ fn row(entry: &Entry, deliveries: &[Delivery], open: bool) -> Markup {
     };
     let (short, long) = match &verified {
         Ok(it) => it.payload().map_or_else(
-            |_| (it.payload.text().into(), json::pretty(&it.payload)),
+            |_| (gist(&it.payload), json::pretty(&it.payload)),
             |Message { text }| (text.clone(), text),
         ),
         Err(_) => entry.body.text().map(|text| (text.into(), text.into())).unwrap_or_default(),
@@ -144,6 +144,13 @@ fn row(entry: &Entry, deliveries: &[Delivery], open: bool) -> Markup {
             (quote(&format!("{long:.DETAIL_LETTERS$}")))
         }
     }
+}
+
+/// The words in a payload, if it has any under the usual keys.
+fn gist(payload: &Json) -> String {
+    let fields: serde_json::Value = payload.parse().unwrap_or_default();
+    let keys = ["text", "title", "summary", "reason", "question", "answer", "data"];
+    keys.iter().find_map(|key| fields[key].as_str()).unwrap_or(payload.text()).into()
 }
 
 fn fate(state: State) -> Markup {

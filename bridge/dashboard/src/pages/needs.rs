@@ -8,7 +8,7 @@ use hivebus_rules::merge::{self, Change, Gate};
 use maud::{Markup, html};
 
 use super::parts::{
-    Tone, badge, button, commit, cost, empty, form, link, more, quote, stage, when,
+    Tone, badge, button, commit, cost, empty, form, link, more, prose, quote, stage, when,
 };
 use super::{change, task};
 use crate::act::Deed;
@@ -157,7 +157,7 @@ fn waiting(it: &Task, pass: &Pass) -> Markup {
     let last = it.attempts.last().and_then(|attempt| attempt.end.as_ref());
     let context = html! {
         p.note { (it.repo) " · from " (it.from) " · " (when(it.added)) }
-        p { (it.note) }
+        p { (prose(&it.note)) }
         @if let Some(end) = last.filter(|end| !it.note.contains(&end.summary)) { (quote(&end.summary)) }
     };
     card(&it.id, stage(it.stage), link("task", &it.id, &it.title), context, task::buttons(it, pass))
@@ -177,5 +177,5 @@ fn alert(Standing { alert, from, at, .. }: &Standing, pass: &Pass) -> Markup {
     };
     let (kind, dismiss) =
         (alert.kind().replace('-', " "), button(pass, Deed::Dismiss(alert.key.clone())));
-    card(&alert.key, badge(Tone::Bad, kind), html! { (alert.text) }, context, dismiss)
+    card(&alert.key, badge(Tone::Bad, kind), prose(&alert.text), context, dismiss)
 }

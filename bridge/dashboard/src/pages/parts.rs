@@ -104,8 +104,15 @@ pub(super) fn quote(text: &str) -> Markup {
     html! { @if !text.trim().is_empty() { pre tabindex="0" { (verbatim(text.trim_end())) } } }
 }
 
+/// A sentence that was written for a terminal, with its `commands` set off.
+pub(super) fn prose(text: &str) -> Markup {
+    let balanced = text.matches('`').count().is_multiple_of(2);
+    let parts = text.splitn(if balanced { usize::MAX } else { 1 }, '`').enumerate();
+    html! { @for (index, part) in parts { @if index % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 pub(super) fn why(wait: &Wait) -> Markup {
-    html! { (wait.why) @if let Some(until) = wait.until { "; that ends " (when(until)) } }
+    html! { (prose(&wait.why)) @if let Some(until) = wait.until { "; that ends " (when(until)) } }
 }
 
 /// Turns that reported nothing are not shown as free.
@@ -123,18 +130,23 @@ pub(super) fn empty(heading: &str, advice: Markup) -> Markup {
     html! { div.empty { strong { (heading) } p { (advice) } } }
 }
 
-/// A table that becomes a list in a narrow window. Each row has an id that outlasts its place.
+/// A table that becomes a list in a narrow window. Empty columns are left out.
+///
+/// Each row has an id that outlasts its place.
 pub(super) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = (String, [Markup; N])>,
 ) -> Markup {
+    let rows: Vec<_> = rows.into_iter().collect();
+    let filled = |column: &usize| rows.iter().any(|(_, cells)| !cells[*column].0.is_empty());
+    let columns: Vec<_> = (0..N).filter(filled).collect();
     html! {
         table {
-            thead { tr { @for heading in headings { th scope="col" { (heading) } } } }
+            thead { tr { @for column in &columns { th scope="col" { (headings[*column]) } } } }
             tbody {
-                @for (id, cells) in rows {
+                @for (id, cells) in &rows {
                     tr id={ "row-" (id) } {
-                        @for (heading, cell) in headings.iter().zip(cells) { td data-heading=(heading) { (cell) } }
+                        @for column in &columns { td data-heading=(headings[*column]) { (cells[*column]) } }
                     }
                 }
             }

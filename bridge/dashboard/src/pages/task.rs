@@ -1,17 +1,18 @@
 //! One task: what was asked, each attempt, and what the agent printed.
 
-use hivebus_board::{Attempt, Board, Task, reading};
+use hivebus_board::{Attempt, Board, Cause, Task, reading};
 use hivebus_client::{Error, now};
 use hivebus_contracts::change;
 use hivebus_contracts::work::{Ending, Origin};
 use hivebus_protocol::Json;
+use hivebus_rules::merge::Change;
 use maud::{Markup, html};
 
 use super::parts::{
     Tone, address, badge, button, cost, empty, facts, form, link, quote, stage, table, when, why,
 };
 use crate::act::Deed;
-use crate::desk::Desk;
+use crate::desk::{Desk, State};
 use crate::passes::Pass;
 
 /// Pieces of output that are read, from the end.
@@ -35,18 +36,15 @@ pub(super) async fn page(desk: &Desk, pass: &Pass, id: &str) -> Result<Markup, E
     let asked = task.entry.fetch(&desk.client, id).await?;
     let output = output(desk, &task).await?;
     let view = desk.view().await;
-    let (board, changes) = (&view.state().board, &view.state().changes);
-    let change = match &task.origin {
-        Origin::Review { subject, .. } => changes.get(&subject.change),
-        _ => changes.get(&change::id(id)),
-    };
+    let state = view.state();
+    let (board, change) = (&state.board, change_of(state, &task));
     Ok(html! {
-        div.heading { h1 { bdi { (task.title) } } (stage(task.stage)) }
+        div.heading { h1 { bdi { (title(state, &task)) } } (stage(task.stage)) }
         (facts([
             ("Task", Some(html! { a.mono href=(address("/log", &[("thread", id)])) { (id) } })),
             ("Repository", Some(html! { (task.repo) })),
             ("Added", Some(html! { (when(task.added)) " by " (asked.by.as_ref().unwrap_or(&task.from)) })),
-            ("Waits", board.wait(&task, now()).as_ref().map(why)),
+            ("Waits", waits(state, &task)),
             ("Outcome", (task.stage.has_ended() && !task.note.is_empty()).then(|| html! { (task.note) })),
             ("Change", change.map(|change| link("change", change.id(), &change.proposed.title))),
         ]))
@@ -66,6 +64,32 @@ pub(super) async fn page(desk: &Desk, pass: &Pass, id: &str) -> Result<Markup, E
         @if !output.trim().is_empty() {
             section #output { h2 { "Latest output" } (quote(&output)) p.note { code { "hivebus task logs " (id) } " has all of it." } }
         }
+    })
+}
+
+/// The change that a task made or reviews.
+fn change_of<'a>(state: &'a State, task: &Task) -> Option<&'a Change> {
+    match &task.origin {
+        Origin::Review { subject, .. } => state.changes.get(&subject.change),
+        _ => state.changes.get(&change::id(&task.id)),
+    }
+}
+
+/// A review's own title is only an id.
+pub(super) fn title(state: &State, task: &Task) -> String {
+    let reviewed = change_of(state, task).filter(|_| task.is_review());
+    reviewed.map_or_else(|| task.title.clone(), |it| format!("Review: {}", it.proposed.title))
+}
+
+/// Why it waits. For its merge, the gate knows more than the board.
+pub(super) fn waits(state: &State, task: &Task) -> Option<Markup> {
+    let wait = state.board.wait(task, now())?;
+    let judged = change_of(state, task)
+        .filter(|_| wait.cause == Cause::Merge)
+        .map(|it| state.changes.judge(it));
+    Some(match judged.as_ref().and_then(|judged| judged.unmet().next()) {
+        Some(unmet) => html! { (unmet.gate) ": " (unmet.detail) },
+        None => why(&wait),
     })
 }
 

@@ -24,19 +24,22 @@ pub(super) async fn page(desk: &Desk, id: &str) -> Result<Markup, Error> {
         )
     });
     let steps = [
-        ("reported", true),
-        ("diagnosed", !case.proposals.is_empty()),
-        ("verified", case.verdict.is_some()),
-        ("work order", !case.promoted.is_empty()),
+        ("reported", true, "report"),
+        ("diagnosed", !case.proposals.is_empty(), "diagnose"),
+        ("verified", case.verdict.is_some(), "verify"),
+        ("work order", !case.promoted.is_empty(), "promote"),
     ];
     Ok(html! {
         div.heading { h1 { bdi { (thread.title) } } (badge(Tone::Quiet, thread.status.to_string().replace('_', " "))) }
-        ol.steps { @for (step, done) in steps { li { (badge(if done { Tone::Good } else { Tone::Quiet }, html! { @if done { "✓ " } (step) })) } } }
+        ol.steps { @for (step, done, _) in steps { li { (badge(if done { Tone::Good } else { Tone::Quiet }, html! { @if done { "✓ " } (step) })) } } }
         (facts([
             ("Thread", Some(html! { a.mono href=(address("/log", &[("thread", id)])) { (id) } })),
             ("Reported", Some(html! { (when(thread.created_at)) " by " (case.opened_by) })),
         ]))
         (quote(&thread.summary))
+        @if let Some((_, _, command)) = steps.iter().find(|(_, done, _)| !done) {
+            p.note { "Its next step is " code { "hivebus " (command) " " (id) } "." }
+        }
         @if !thread.evidence.is_empty() {
             section #evidence { h2 { "Evidence" } (table(["Name", "Kind", "Bytes"], evidence)) }
         }

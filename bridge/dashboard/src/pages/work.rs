@@ -2,14 +2,14 @@
 
 use std::cmp::Reverse;
 
-use hivebus_board::{Board, Task};
-use hivebus_client::{Error, now};
+use hivebus_board::Task;
+use hivebus_client::Error;
 use hivebus_rules::merge::{Change, Changes};
 use hivebus_threads::{Listed, Threads};
 use maud::{Markup, html};
 
 use super::change;
-use super::parts::{Tone, badge, cost, empty, form, link, more, stage, table, when, why};
+use super::parts::{Tone, badge, cost, empty, form, link, more, stage, table, when};
 use crate::act::Deed;
 use crate::desk::{Desk, State};
 use crate::passes::Pass;
@@ -35,7 +35,7 @@ pub(super) async fn page(desk: &Desk, pass: &Pass) -> Result<Markup, Error> {
                 (form(pass, Deed::AddTask(repo.clone()), Some(&format!("What should be done in {repo}?"))))
             }
         }
-        section #tasks { h2 { "Tasks" } (tasks(board)) }
+        section #tasks { h2 { "Tasks" } (tasks(view.state())) }
         section #changes { h2 { "Changes" } (proposals(changes)) }
         section #threads {
             h2 { "Reports" }
@@ -48,7 +48,8 @@ pub(super) async fn page(desk: &Desk, pass: &Pass) -> Result<Markup, Error> {
     })
 }
 
-fn tasks(board: &Board) -> Markup {
+fn tasks(state: &State) -> Markup {
+    let board = &state.board;
     let (mut ended, mut open): (Vec<_>, Vec<_>) =
         board.tasks().iter().partition(|it| it.stage.has_ended());
     open.sort_unstable_by_key(|task| (task.stage, task.entry.seq));
@@ -57,10 +58,10 @@ fn tasks(board: &Board) -> Markup {
         let agent = task.attempts.last().map(|attempt| &attempt.agent).or(task.agent.as_ref());
         let step = task.live().map_or(&task.note, |(_, live)| &live.pulse.step);
         let cells = [
-            html! { (link("task", &task.id, &task.title)) div.note { (task.repo) " · " (when(task.added)) } },
+            html! { (link("task", &task.id, &super::task::title(state, task))) div.note { (task.repo) " · " (when(task.added)) } },
             stage(task.stage),
             html! { @if let Some(agent) = agent { (agent) } },
-            board.wait(task, now()).map_or_else(|| html! { (step) }, |wait| why(&wait)),
+            super::task::waits(state, task).unwrap_or_else(|| html! { (step) }),
             html! { (cost(task.spend, false)) },
         ];
         (task.id.clone(), cells)
