@@ -3,6 +3,7 @@
 /** A button that has just moved or appeared is not pressed by a click that was meant for another. */
 const SETTLE_MS = 500;
 const SAID_MS = 6000;
+const RETRY_MS = 2000;
 
 /** @type {[Intl.RelativeTimeFormatUnit, number][]} */
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
@@ -28,11 +29,6 @@ function wordTimes() {
  * @param {Element} old @param {Element} fresh @returns {void}
  */
 function morph(old, fresh) {
-  if (old instanceof HTMLFormElement && fresh instanceof HTMLFormElement && hasMoved(old, fresh)) {
-    // The button goes on naming what the person was shown, so pressing it is refused.
-    old.classList.add("stale");
-    return;
-  }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     if (name === "open" || value === old.getAttribute(name)) continue;
@@ -64,9 +60,22 @@ function morphChildren(old, fresh) {
   }
 }
 
-/** @param {HTMLFormElement} old @param {HTMLFormElement} fresh @returns {boolean} */
-function hasMoved(old, fresh) {
-  return new FormData(old).get("deed") !== new FormData(fresh).get("deed");
+/** What each button first stood for, by its form's id. @type {Map<string, string>} */
+const shown = new Map();
+
+/**
+ * A button goes on naming what the person was first shown, even if it went away in between.
+ * If that has moved on, pressing it is refused.
+ * @returns {void}
+ */
+function pinButtons() {
+  for (const form of document.querySelectorAll("form.deed")) {
+    const deed = /** @type {HTMLInputElement} */ (form.querySelector("[name=deed]"));
+    const first = shown.get(form.id) ?? deed.value;
+    shown.set(form.id, first);
+    form.classList.toggle("stale", first !== deed.value);
+    deed.value = first;
+  }
 }
 
 /** @returns {Map<Element, number>} */
@@ -82,6 +91,7 @@ const movedAt = new WeakMap();
 function update(body) {
   const before = buttonPlaces();
   morphChildren(part("live"), new DOMParser().parseFromString(body, "text/html").body);
+  pinButtons();
   wordTimes();
   for (const [form, top] of buttonPlaces()) if (before.get(form) !== top) movedAt.set(form, Date.now());
 }
@@ -101,10 +111,16 @@ function listen() {
     if (body !== null) update(body);
   });
   source.addEventListener("error", () => {
-    // The browser gives up only when it is refused, which means that the session has ended.
-    if (source.readyState === EventSource.CLOSED) location.reload();
-    else part("away").hidden = false;
+    part("away").hidden = false;
+    if (source.readyState === EventSource.CLOSED) void recover();
   });
+}
+
+/** The browser gives up once it is refused: by a proxy, or as the session has ended. @returns {Promise<void>} */
+async function recover() {
+  const response = await fetch("/icon.svg").catch(() => null);
+  if (response?.status === 401) location.reload();
+  else setTimeout(listen, RETRY_MS);
 }
 
 let saying = 0;
@@ -126,7 +142,10 @@ async function send(form) {
     const response = await fetch(form.action, { method: "POST", body });
     const done = response.status === 200;
     say((done || response.status === 202 ? "" : "Refused: ") + (await response.text()), done);
-    if (done) form.reset();
+    if (done) {
+      form.reset();
+      shown.delete(form.id);
+    }
   } catch {
     say("The dashboard does not answer, so this may not have been done.", false);
   }
@@ -153,5 +172,6 @@ document.addEventListener("submit", (event) => {
 
 document.addEventListener("visibilitychange", listen);
 setInterval(wordTimes, 1000);
+pinButtons();
 wordTimes();
 listen();

@@ -8,6 +8,7 @@ use hivebus_contracts::change::Subject;
 use hivebus_contracts::fleet::{Pause, Resume, Scope};
 use hivebus_contracts::{request, tool, work};
 use hivebus_protocol::{Digest, Envelope, fresh_id};
+use hivebus_rules::merge::Change;
 use serde::{Deserialize, Serialize};
 
 use crate::desk::{Desk, State};
@@ -22,27 +23,46 @@ pub(crate) enum Deed {
     Decide(String, u32),
     Retry(String),
     Cancel(String),
+    /// Retries a task whose change was closed.
+    Reopen(String),
+    /// Cancels a task whose change is open, which closes that.
+    Withdraw(String),
     Approve(Subject),
     Lift(Subject),
-    Release(Subject),
+    /// A change, and the entries of its holds.
+    Release(Subject, Vec<u64>),
     Hold(String),
-    Close(String),
+    Close(Subject),
     Allow(String, Digest),
     Deny(String, Digest),
     Pause(Scope),
-    Resume(Scope),
+    /// What to resume, and the reason of its pause if it has one.
+    Resume(Scope, Option<String>),
     Dismiss(String),
 }
 
 /// Why nothing was done.
 pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) String);
 
+pub(crate) fn holds(change: &Change) -> Vec<u64> {
+    change.holds.iter().map(|hold| hold.seq).collect()
+}
+
 impl Deed {
+    pub(crate) fn resume(pause: &Pause) -> Self {
+        Self::Resume(pause.scope.clone(), Some(pause.reason.clone()))
+    }
+
     /// The lowest rank that may do it.
     pub(crate) fn rank(&self) -> Rank {
         match self {
-            Self::Lift(_) | Self::Resume(_) => Rank::Owner,
-            Self::Approve(_) | Self::Release(_) | Self::Close(_) | Self::Allow(..) => Rank::Merger,
+            Self::Lift(_) | Self::Resume(..) => Rank::Owner,
+            Self::Approve(_)
+            | Self::Release(..)
+            | Self::Close(_)
+            | Self::Allow(..)
+            | Self::Reopen(_)
+            | Self::Withdraw(_) => Rank::Merger,
             Self::AddTask(_)
             | Self::Decide(..)
             | Self::Retry(_)
@@ -59,18 +79,18 @@ impl Deed {
         match self {
             Self::AddTask(_) => ("Add task", "The task is queued."),
             Self::Decide(..) => ("Let it go on", "The task may go on."),
-            Self::Retry(_) => ("Retry", "The task is queued again."),
-            Self::Cancel(_) => ("Cancel task", "The task is cancelled."),
+            Self::Retry(_) | Self::Reopen(_) => ("Retry", "The task is queued again."),
+            Self::Cancel(_) | Self::Withdraw(_) => ("Cancel task", "The task is cancelled."),
             Self::Approve(_) => ("Approve", "Approved. It merges once every gate passes."),
             Self::Lift(_) => ("Accept the findings", "The flag is lifted for this commit."),
-            Self::Release(_) => ("Release the hold", "The hold is released."),
+            Self::Release(..) => ("Release the hold", "The hold is released."),
             Self::Hold(_) => ("Hold", "The change is held."),
             Self::Close(_) => ("Close", "The change is being closed."),
             Self::Allow(..) => ("Allow once", "The call goes ahead."),
             Self::Deny(..) => ("Deny", "The call is refused."),
             Self::Pause(Scope::Everything) => ("Pause everything", "The fleet is paused."),
             Self::Pause(_) => ("Pause", "Paused."),
-            Self::Resume(_) => ("Resume", "Resumed."),
+            Self::Resume(..) => ("Resume", "Resumed."),
             Self::Dismiss(_) => ("Dismiss", "The alert is dismissed."),
         }
     }
@@ -78,14 +98,17 @@ impl Deed {
     /// What it is done to, whichever version of that was shown.
     pub(crate) fn object(&self) -> String {
         match self {
-            Self::Approve(it) | Self::Lift(it) | Self::Release(it) => it.change.clone(),
-            Self::Pause(scope) | Self::Resume(scope) => scope.to_string(),
+            Self::Approve(it) | Self::Lift(it) | Self::Release(it, _) | Self::Close(it) => {
+                it.change.clone()
+            }
+            Self::Pause(scope) | Self::Resume(scope, _) => scope.to_string(),
             Self::AddTask(id)
             | Self::Decide(id, _)
             | Self::Retry(id)
             | Self::Cancel(id)
+            | Self::Reopen(id)
+            | Self::Withdraw(id)
             | Self::Hold(id)
-            | Self::Close(id)
             | Self::Allow(id, _)
             | Self::Deny(id, _)
             | Self::Dismiss(id) => id.clone(),
@@ -124,8 +147,12 @@ impl Deed {
     }
 
     /// The relay judges what is asked of a change. Nobody answers the rest, so it is judged here.
-    fn check(&self, State { board, asks, .. }: &State, text: &str) -> Result<(), &'static str> {
-        let task = |id: &str| board.tasks().get(id);
+    fn check(
+        &self,
+        State { board, asks, changes, .. }: &State,
+        text: &str,
+    ) -> Result<(), &'static str> {
+        let (task, merges) = (|id: &str| board.tasks().get(id), self.rank() >= Rank::Merger);
         let (holds, otherwise) = match self {
             Self::AddTask(_) if text.is_empty() => (false, "say what the task is"),
             Self::AddTask(repo) => {
@@ -138,13 +165,32 @@ impl Deed {
                 task(id).is_some_and(|it| it.stage.needs_person() && it.next_attempt() == *next),
                 "the task has moved on since it was shown",
             ),
-            Self::Retry(id) => {
-                (task(id).is_some_and(|it| it.can_retry(now())), "it needs no retry now")
-            }
-            Self::Cancel(id) => (
-                task(id).is_some_and(|it| !Stage::has_ended(it.stage)),
-                "the task has ended already",
+            Self::Retry(id) | Self::Reopen(id) => (
+                task(id)
+                    .is_some_and(|it| it.can_retry(now()) && (it.stage != Stage::Closed || merges)),
+                "the task has moved on since it was shown",
             ),
+            Self::Cancel(id) | Self::Withdraw(id) => (
+                task(id).is_some_and(|it| {
+                    !it.stage.has_ended() && (it.stage != Stage::Proposed || merges)
+                }),
+                "the task has moved on since it was shown",
+            ),
+            Self::Release(subject, seen) => (
+                changes.get(&subject.change).is_some_and(|it| self::holds(it) == *seen),
+                "its holds have changed since they were shown",
+            ),
+            Self::Close(subject) => (
+                changes.get(&subject.change).is_some_and(|it| it.subject() == subject),
+                "the change has moved on since it was shown",
+            ),
+            Self::Resume(scope, reason) => {
+                let pause = board.fleet().pauses().iter().find(|pause| pause.scope == *scope);
+                (
+                    pause.map(|it| &it.reason) == reason.as_ref(),
+                    "that is not the pause that was shown",
+                )
+            }
             Self::Allow(id, digest) | Self::Deny(id, digest) => (
                 asks.pending(now()).any(|open| (&open.ask.id, open.ask.digest) == (id, *digest)),
                 "that call no longer waits",
@@ -171,16 +217,18 @@ impl Deed {
                 return client.envelope(&decide).in_thread(thread);
             }
             Self::Pause(scope) => return client.envelope(&Pause { reason, scope, by }),
-            Self::Resume(scope) => return client.envelope(&Resume { scope, by }),
+            Self::Resume(scope, _) => return client.envelope(&Resume { scope, by }),
             Self::Dismiss(key) => return client.envelope(&Dismissal { clear: Clear { key }, by }),
             Self::Decide(..) => client.envelope(&work::Decide { text: typed, by }),
-            Self::Retry(_) => client.envelope(&work::Retry { by }),
-            Self::Cancel(_) => client.envelope(&work::Cancel { by }),
+            Self::Retry(_) | Self::Reopen(_) => client.envelope(&work::Retry { by }),
+            Self::Cancel(_) | Self::Withdraw(_) => client.envelope(&work::Cancel { by }),
             Self::Approve(subject) => client.envelope(&request::Approve { subject, by }),
             Self::Lift(subject) => client.envelope(&request::Lift { subject, by }),
-            Self::Release(subject) => client.envelope(&request::Release { subject, by }),
+            Self::Release(subject, _) => client.envelope(&request::Release { subject, by }),
             Self::Hold(_) => client.envelope(&request::Hold { reason, by }),
-            Self::Close(_) => client.envelope(&request::Close { reason, by }),
+            Self::Close(Subject { head, .. }) => {
+                client.envelope(&request::Close { reason: format!("{reason}, at {head}"), by })
+            }
         };
         envelope.in_thread(self.object())
     }

@@ -8,6 +8,7 @@ use std::time::Duration;
 use hivebus_board::Board;
 use hivebus_client::participant::View;
 use hivebus_client::{Client, Error, Participant, Question};
+use hivebus_contracts::change::Subject;
 use hivebus_contracts::place::Place;
 use hivebus_contracts::tool::Asks;
 use hivebus_protocol::Filter;
@@ -16,8 +17,9 @@ use hivebus_protocol::frame::Who;
 use hivebus_rules::merge::{self, Change, Changes};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, MutexGuard, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::pages::Diff;
 use crate::passes::Passes;
 
 /// Pages are made again at most this often, however busy the log is.
@@ -31,6 +33,9 @@ const ANSWERS_LAST: Duration = Duration::from_secs(30);
 
 /// An agent that is this slow to list its files is left out.
 const ANSWERS_WAIT: Duration = Duration::from_secs(2);
+
+/// A page waits this long for its diff, and then comes without it.
+const PATCH_WAIT: Duration = Duration::from_millis(500);
 
 /// Diffs that are kept, so that an open page does not run git at each event.
 const PATCHES_KEPT: usize = 8;
@@ -54,7 +59,10 @@ pub(crate) struct Checkouts {
     pub(crate) overlaps: Vec<Overlap>,
 }
 
-type Patch = Arc<Result<String, String>>;
+type Patch = Result<Arc<Diff>, String>;
+
+/// A change, and the base that it is compared with.
+type Compared = (Subject, Option<String>);
 
 pub(crate) struct Desk {
     pub(crate) client: Client,
@@ -64,7 +72,7 @@ pub(crate) struct Desk {
     place: Place,
     view: Mutex<View<State>>,
     checkouts: Mutex<Checkouts>,
-    patches: Mutex<VecDeque<(u64, Patch)>>,
+    patches: Mutex<VecDeque<(Compared, watch::Receiver<Option<Patch>>)>>,
 }
 
 impl Desk {
@@ -89,7 +97,7 @@ impl Desk {
         self.client.tail(Filter::default(), 1).await?;
         let mut view = self.view().await;
         let hung = |_| Error::Unreachable("it does not answer".into());
-        tokio::time::timeout(RETRY, view.catch_up()).await.map_err(hung)??;
+        timeout(RETRY, view.catch_up()).await.map_err(hung)??;
         Ok(view)
     }
 
@@ -144,25 +152,43 @@ impl Desk {
         Ok(())
     }
 
-    /// The diff of a change's present head, or why there is none.
-    pub(crate) async fn patch(&self, change: &Change) -> Patch {
-        let (mut patches, seq) = (self.patches.lock().await, change.proposed.seq);
-        if let Some((_, patch)) = patches.iter().find(|(made_for, _)| *made_for == seq) {
-            return patch.clone();
+    /// The diff of a change's present head, or why there is none. A large one comes later.
+    pub(crate) async fn patch(&self, change: &Change) -> Option<Patch> {
+        let base = change.round.scan.as_ref().and_then(|scan| scan.base.clone());
+        let (mut patches, key) = (self.patches.lock().await, (change.subject().clone(), base));
+        let kept = patches.iter().find(|(made_for, _)| *made_for == key).map(|(_, it)| it.clone());
+        let mut making = match kept {
+            Some(making) => making,
+            None => {
+                let making = self.make_patch(change.clone()).await;
+                patches.push_front((key.clone(), making.clone()));
+                patches.truncate(PATCHES_KEPT);
+                making
+            }
+        };
+        drop(patches);
+        let patch =
+            timeout(PATCH_WAIT, making.wait_for(Option::is_some)).await.ok()?.ok()?.clone()?;
+        if patch.is_err() {
+            self.patches.lock().await.retain(|(made_for, _)| *made_for != key);
         }
+        Some(patch)
+    }
+
+    /// git runs on a thread of its own, so that no other page waits for it.
+    async fn make_patch(&self, change: Change) -> watch::Receiver<Option<Patch>> {
         let name = &change.subject().repo;
-        let repo = self.view().await.state().board.policy().repos.get(name).cloned();
-        let Some(repo) = repo else {
-            return Err(format!("the policy no longer has {name}")).into();
-        };
-        let folder = self.place.path_of(name, &repo);
-        let patch = match hivebus_evidence::patch(&self.client, change, &repo, &folder).await {
-            Ok(patch) => Patch::new(Ok(String::from_utf8_lossy(&patch).into())),
-            Err(error) => Err(error.to_string()).into(),
-        };
-        patches.push_front((seq, patch.clone()));
-        patches.truncate(PATCHES_KEPT);
-        patch
+        let repo =
+            self.view().await.state().board.policy().repos.get(name).cloned().unwrap_or_default();
+        let (folder, client) = (self.place.path_of(name, &repo), self.client.clone());
+        let ((made, making), runtime) = (watch::channel(None), tokio::runtime::Handle::current());
+        tokio::task::spawn_blocking(move || {
+            let patch = runtime.block_on(hivebus_evidence::patch(&client, &change, &repo, &folder));
+            let diff =
+                patch.map(|patch| Diff::of(&patch).into()).map_err(|error| error.to_string());
+            made.send_replace(Some(diff));
+        });
+        making
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use hivebus_client::participant::State;
 use hivebus_client::{Client, Participant};
+use hivebus_protocol::control::{Charter, Reason};
 use hivebus_protocol::{Digest, Json, Time, token};
 use serde::{Deserialize, Serialize};
 
@@ -137,6 +138,10 @@ impl Passes {
             })
             .on::<Revoke>(move |state, event, _| {
                 passes(state).retain(|pass| pass.person != event.payload.person);
+            })
+            // A restore undoes revocations, so it must undo what they were about too.
+            .on::<Charter>(move |state, event, _| {
+                passes(state).retain(|_| event.payload.reason == Reason::BusKeyReplaced)
             })
             .on::<Serving>(move |state, event, _| passes(state).origin = Some(event.payload.origin))
     }

@@ -19,12 +19,17 @@ const PATHS: [&str; 9] = [
     "/nowhere",
 ];
 
+/// Opens a link as a browser does.
+fn follow(link: &str) -> ureq::http::Response<ureq::Body> {
+    http().get(link).header("sec-fetch-mode", "navigate").call().unwrap()
+}
+
 /// Someone with a cookie.
 struct Person<'a>(&'a str, String);
 
 impl<'a> Person<'a> {
     fn entering(url: &'a str, link: &str) -> Self {
-        let response = http().get(link).call().unwrap();
+        let response = follow(link);
         assert_eq!(response.status(), 303);
         let cookie = response.headers()["set-cookie"].to_str().unwrap();
         assert!(cookie.contains("; HttpOnly") && cookie.contains("; SameSite="), "{cookie}");
@@ -60,8 +65,9 @@ impl<'a> Person<'a> {
 fn a_request_with_no_cookie_gets_nothing_and_a_link_works_once() {
     let world = World::new();
     let (dashboard, url, link) = serve(&world);
+    assert_eq!(http().get(&link).call().unwrap().status(), 400);
     let owner = Person::entering(&url, &link);
-    assert_eq!(http().get(&link).call().unwrap().status(), 401);
+    assert_eq!(follow(&link).status(), 401);
     let (name, secret) = owner.1.split_once('=').unwrap();
     for stranger in [
         String::new(),
@@ -83,7 +89,7 @@ fn a_request_with_no_cookie_gets_nothing_and_a_link_works_once() {
     drop(dashboard);
     let _again = world.start(&format!("dashboard --listen {}", url.trim_start_matches("http://")));
     assert_eq!(owner.get("/").0, 200);
-    assert_eq!(http().get(&link).call().unwrap().status(), 401);
+    assert_eq!(follow(&link).status(), 401);
     assert_eq!(owner.post("/leave", Some(&url), &json!(null), ""), 200);
     assert_eq!(owner.get("/").0, 401);
 }
@@ -116,14 +122,17 @@ fn each_role_may_do_only_its_part_and_every_action_names_the_person() {
         .map(|role| Person::invited(&rig, &url, &format!("as-{role}"), role));
     let subject =
         json!({ "repo": "app", "change": "c-1", "head": "1", "target": "main", "policy": hash });
-    let (pause, resume) =
-        (json!({ "pause": { "agent": "coder" } }), json!({ "resume": { "agent": "coder" } }));
+    let (pause, resume) = (
+        json!({ "pause": { "agent": "coder" } }),
+        json!({ "resume": [{ "agent": "coder" }, "lunch"] }),
+    );
     let refused = [
         (&reader, json!({ "add_task": "app" })),
         (&reader, pause.clone()),
         (&reader, json!({ "dismiss": "any" })),
         (&writer, json!({ "approve": subject })),
         (&writer, json!({ "allow": ["a-1", hash] })),
+        (&writer, json!({ "withdraw": "t-1" })),
         (&merger, json!({ "lift": subject })),
         (&merger, resume.clone()),
     ];
@@ -176,4 +185,15 @@ fn the_agents_page_has_unread_mail_and_the_files_that_two_are_changing() {
     world.ok("inbox --agent bob --ack");
     assert!(owner.get("/log?q=hello&to=bob").1.contains(">read<"));
     assert!(owner.get("/log?q=goodbye").1.contains("No entry matches"));
+}
+
+#[test]
+fn a_restore_ends_every_session() {
+    let world = World::new();
+    let (_dashboard, url, link) = serve(&world);
+    let owner = Person::entering(&url, &link);
+    for line in ["backup copy.db", "stop", "restore copy.db", "who"] {
+        world.ok(line);
+    }
+    eventually("the owner is shut out", || (owner.get("/").0 == 401).then_some(()));
 }

@@ -128,17 +128,19 @@ fn a_held_change_merges_once_approved_but_not_if_its_head_has_moved() {
     eventually("its card goes", || (!tab.text().contains("Retry three times")).then_some(()));
 
     let page = demo.propose("What was shown");
-    tab.go(&page);
-    tab.sees("+What was shown");
+    tab.sees("What was shown");
+    // Its card goes while the new head is checked, and the button comes back for the old one.
     demo.propose("What came later");
-    tab.sees("+What came later");
-    tab.press("", "Approve");
+    let head = demo.ok("pr show")["head"].as_str().unwrap()[..10].to_owned();
+    tab.sees(&head);
+    tab.press(&head, "Approve");
     tab.sees("Refused: ");
     let change = demo.ok("pr show");
     let gates = change["gates"].as_array().unwrap();
     assert!(gates.iter().any(|it| it["gate"] == "approval" && it["state"] != "passed"), "{change}");
 
     tab.go(&page);
+    tab.sees("+What came later");
     tab.press("", "Approve");
     tab.sees("evidence verified");
     assert_eq!(demo.on_main("NOTES.md"), "What came later");

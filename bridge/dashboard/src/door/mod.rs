@@ -97,7 +97,14 @@ async fn act(
 async fn enter(
     State(desk): State<Arc<Desk>>,
     Path(link): Path<String>,
+    headers: HeaderMap,
 ) -> Result<Response, Refusal> {
+    // A chat's preview, or a browser's look ahead, must not use the link up.
+    if headers.get("sec-fetch-mode").is_none_or(|mode| mode != "navigate")
+        || headers.contains_key("sec-purpose")
+    {
+        return Err(Refusal(StatusCode::BAD_REQUEST, "open this link in a browser".into()));
+    }
     let session = token();
     let admitted = patiently(async {
         if desk.current().await?.state().passes.link(&link, now()).is_some() {

@@ -90,7 +90,7 @@ fn seat(
     let live: Vec<_> =
         board.tasks().live().filter(|(_, attempt, _)| attempt.agent == name).collect();
     let scope = Scope::Agent(name.into());
-    let paused = board.fleet().pauses().iter().any(|pause| pause.scope == scope);
+    let pause = board.fleet().pauses().iter().find(|pause| pause.scope == scope);
     let health =
         if online || !live.is_empty() { board.health_of(name, now()) } else { Health::Down };
     let wait = board.is_free(name, rules, now()).err().filter(|wait| wait.cause != Cause::Capacity);
@@ -110,13 +110,18 @@ fn seat(
         @if let Some(wait) = &wait { span.note { (why(wait)) } }
     };
     let (spend, unmetered) = board.spending().sum(now(), |charge| charge.agent == name);
+    let deed = match pause {
+        Some(pause) => Deed::resume(pause),
+        None if wait.is_some_and(|wait| wait.cause == Cause::SignIn) => Deed::Resume(scope, None),
+        None => Deed::Pause(scope),
+    };
     let cells = [
         html! { strong { (name) } @if let Some(cli) = &rules.cli { " " span.note { (cli) } } },
         state,
         doing,
         html! { (board.policy().mode_of(name)) @if rules.reviewer { ", reviews" } },
         html! { (cost(spend, unmetered > 0)) },
-        button(pass, if paused { Deed::Resume(scope) } else { Deed::Pause(scope) }),
+        button(pass, deed),
     ];
     (format!("seat-{name}"), cells)
 }

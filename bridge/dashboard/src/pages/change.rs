@@ -3,13 +3,13 @@
 use hivebus_contracts::forge::CheckState;
 use hivebus_protocol::name::OPERATOR;
 use hivebus_rules::evidence;
-use hivebus_rules::merge::{Change, Changes, End, Finding, Judgement, Standing};
+use hivebus_rules::merge::{Change, Changes, End, Finding, Gate, Judgement, Standing};
 use maud::{Markup, html};
 
 use super::parts::{
     Tone, address, badge, button, commit, empty, entry, facts, link, prose, quote, table, when,
 };
-use crate::act::Deed;
+use crate::act::{Deed, holds};
 use crate::desk::Desk;
 use crate::passes::Pass;
 
@@ -43,16 +43,18 @@ pub(super) async fn page(desk: &Desk, pass: &Pass, id: &str) -> Markup {
             ("On the forge", url.map(|url| html! { a href=(url) { (url) } })),
             ("Ended", change.end.as_ref().map(|end| html! { (when(end.at)) ", " (ending(end)) })),
         ]))
-        div.buttons #steer { (buttons(&change, pass)) }
+        div.buttons #steer { (buttons(&change, &judged, pass)) }
+        (held(&change))
         (quote(&proposed.body))
         @if change.end.is_none() { section #gates { h2 { "Gates" } (gates(&judged, &subject.head)) } }
         (proof.unwrap_or_default())
         (remarks(&change))
         section #diff {
             h2 { "Diff" }
-            @match &*patch {
-                Ok(patch) => (super::diff::render(patch, id)),
-                Err(why) => (empty("The diff cannot be shown", html! { (why) })),
+            @match &patch {
+                Some(Ok(diff)) => (diff.render(id)),
+                Some(Err(why)) => (empty("The diff cannot be shown", html! { (why) })),
+                None => (empty("The diff is being made", html! { "It appears here in a moment." })),
             }
         }
     }
@@ -79,19 +81,33 @@ pub(super) fn tone(standing: Standing) -> Tone {
 }
 
 /// A flag has to be lifted before there is anything to approve.
-pub(super) fn buttons(change: &Change, pass: &Pass) -> Markup {
-    let (subject, id) = (|| change.subject().clone(), || change.id().to_owned());
+pub(super) fn buttons(change: &Change, judged: &Judgement, pass: &Pass) -> Markup {
+    let subject = || change.subject().clone();
+    let lacks = |gate| judged.unmet().any(|unmet| unmet.gate == gate);
+    let has_reviewed =
+        change.round.reviews.iter().any(|it| it.signer.by.as_ref() == Some(&pass.person));
+    let wanted =
+        lacks(Gate::Approval) || lacks(Gate::Request) || (lacks(Gate::Review) && !has_reviewed);
     html! {
         @if change.end.is_none() && !change.is_merging() {
             @if change.flag().is_some() {
                 (button(pass, Deed::Lift(subject())))
-            } @else if change.round.approval.is_none() {
+            } @else if wanted {
                 (button(pass, Deed::Approve(subject())))
             }
-            (button(pass, if change.holds.is_empty() { Deed::Hold(id()) } else { Deed::Release(subject()) }))
-            (button(pass, Deed::Close(id())))
+            @if change.holds.is_empty() {
+                (button(pass, Deed::Hold(change.id().into())))
+            } @else {
+                (button(pass, Deed::Release(subject(), holds(change))))
+            }
+            (button(pass, Deed::Close(subject())))
         }
     }
+}
+
+/// Who holds it, and why.
+pub(super) fn held(change: &Change) -> Markup {
+    html! { @for hold in &change.holds { p { (badge(Tone::Waiting, "held")) " by " (hold.signer) ": " (hold.reason) } } }
 }
 
 /// What the sentinel found.

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::parts::{empty, more, verbatim};
+use super::parts::{empty, verbatim};
 
 /// More lines than anyone reviews in a browser.
 const LINES: usize = 5000;
@@ -10,14 +10,29 @@ const LINES: usize = 5000;
 /// A longer line is generated, and is cut with a mark that says so.
 const LETTERS: usize = 2000;
 
-pub(super) fn render(patch: &str, change: &str) -> Markup {
-    let lines: Vec<_> = patch.split_terminator('\n').collect();
-    let files =
-        lines[..lines.len().min(LINES)].chunk_by(|_, next| !next.starts_with("diff --git "));
-    html! {
-        @if lines.is_empty() { (empty("It changes no file", html! {})) }
-        (more(lines.len(), LINES, &format!("hivebus pr diff {change}")))
-        @for file in files { (one_file(file)) }
+/// The start of a patch, ready to show.
+pub(crate) struct Diff {
+    files: Markup,
+    lines: usize,
+}
+
+impl Diff {
+    pub(crate) fn of(patch: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(patch);
+        let lines = text.split_terminator('\n');
+        let shown: Vec<_> = lines.clone().take(LINES).collect();
+        let files = shown.chunk_by(|_, next| !next.starts_with("diff --git "));
+        Self { files: html! { @for file in files { (one_file(file)) } }, lines: lines.count() }
+    }
+
+    pub(super) fn render(&self, change: &str) -> Markup {
+        html! {
+            @if self.lines == 0 { (empty("It changes no file", html! {})) }
+            @if self.lines > LINES {
+                p.bad { "Only " (LINES) " of its " (self.lines) " lines are here. " code { "hivebus pr diff " (change) } " has them all." }
+            }
+            (self.files)
+        }
     }
 }
 

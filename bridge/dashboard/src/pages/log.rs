@@ -24,6 +24,9 @@ const DETAIL_LETTERS: usize = 8000;
 /// Recipients whose delivery is shown.
 const DELIVERIES_SHOWN: usize = 20;
 
+const WORST_FIRST: [State; 5] =
+    [State::Returned, State::Expired, State::Stored, State::Read, State::Answered];
+
 const FIELDS: [(&str, &str); 5] = [
     ("q", "Search for words"),
     ("from", "From"),
@@ -56,7 +59,10 @@ impl Search {
         let [words, from, to, kind, thread] = self.fields.clone();
         let filter = Filter { words, from, to, thread, ..Filter::types(kind) };
         match (self.entry, self.before) {
-            (Some(seq), _) => client.before(filter, seq.saturating_add(1), 1).await,
+            (Some(seq), _) => {
+                let last = client.before(filter, seq.saturating_add(1), 1).await?;
+                Ok(last.into_iter().filter(|entry| entry.seq == seq).collect())
+            }
             (_, before) => client.before(filter, before.unwrap_or(u64::MAX), SHOWN).await,
         }
     }
@@ -132,7 +138,7 @@ fn row(entry: &Entry, deliveries: &[Delivery], open: bool) -> Markup {
                 span.who { strong { (from) } @if !to.is_empty() { " → " (format!("{:.60}", to.join(", "))) } }
                 code { (kind) }
                 span.what { (verbatim(&format!("{short:.SUMMARY_LETTERS$}"))) }
-                span.fate { @if let Some(least) = deliveries.iter().min_by_key(|it| it.state != State::Stored) { (fate(least.state)) } }
+                span.fate { @if let Some(least) = deliveries.iter().min_by_key(|it| WORST_FIRST.iter().position(|state| *state == it.state)) { (fate(least.state)) } }
                 span.signer { (signer) }
                 (when(entry.at))
             }
@@ -142,6 +148,7 @@ fn row(entry: &Entry, deliveries: &[Delivery], open: bool) -> Markup {
                 @for it in deliveries.iter().take(DELIVERIES_SHOWN) { " · " (it.recipient) ": " (it.state) " " (when(it.since)) }
             }
             (quote(&format!("{long:.DETAIL_LETTERS$}")))
+            @if long.chars().nth(DETAIL_LETTERS).is_some() { p.note { "It goes on. " code { "hivebus log --format json" } " has all of it." } }
         }
     }
 }

@@ -16,6 +16,7 @@ use hivebus_client::Error;
 use hivebus_contracts::fleet::Scope;
 use maud::{DOCTYPE, Markup, html};
 
+pub(crate) use self::diff::Diff;
 use self::parts::button;
 use crate::act::Deed;
 use crate::desk::{Desk, State};
@@ -137,10 +138,10 @@ fn header(state: &State, pass: &Pass, page: &Page) -> Markup {
                 button.plain { "Sign out" }
             }
         }
-        @if let Some(pause) = fleet.pause() {
-            div #paused .banner {
-                span { strong { "The fleet is paused" } " " (pause.reason) }
-                (button(pass, Deed::Resume(Scope::Everything)))
+        @for pause in fleet.pauses().iter().filter(|pause| !matches!(pause.scope, Scope::Agent(_))) {
+            div.banner id={ "paused-" (pause.scope) } {
+                span { strong { "Work is paused for " (pause.scope) ":" } " " (pause.reason) }
+                (button(pass, Deed::resume(pause)))
             }
         }
     }

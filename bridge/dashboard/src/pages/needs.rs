@@ -3,7 +3,7 @@
 use hivebus_board::{Board, Stage, Standing, Task};
 use hivebus_client::now;
 use hivebus_contracts::fleet::{Pause, Scope};
-use hivebus_contracts::tool;
+use hivebus_contracts::{role, tool};
 use hivebus_rules::merge::{self, Change, Gate};
 use maud::{Markup, html};
 
@@ -29,19 +29,18 @@ pub(super) struct Needs<'a> {
 impl<'a> Needs<'a> {
     pub(super) fn of(State { board, changes, asks, .. }: &'a State) -> Self {
         let calls: Vec<_> = asks.pending(now()).collect();
-        let mut changes: Vec<_> =
-            changes.open().filter(|it| is_for_a_person(changes, it)).collect();
+        let mut changes: Vec<_> = changes.open().filter(|it| is_for_a_person(board, it)).collect();
         changes.sort_by_key(|change| change.proposed.seq);
         let stages = [Stage::Parked, Stage::Held].into_iter();
         let tasks: Vec<_> = stages.flat_map(|stage| board.tasks().needing_person(stage)).collect();
         // What a person paused waits for nobody.
         let pauses = board.fleet().pauses().iter();
         let pauses: Vec<_> =
-            pauses.filter(|it| it.by.is_none() && it.scope != Scope::Everything).collect();
+            pauses.filter(|it| it.by.is_none() && matches!(it.scope, Scope::Agent(_))).collect();
         let has_card = |standing: &&Standing| {
             let (kind, id) = standing.alert.key.split_once(':').unwrap_or_default();
             board.tasks().get(id).is_some_and(|task| task.stage.needs_person())
-                || changes.iter().any(|change| change.id() == id)
+                || (standing.role == role::RELAY && changes.iter().any(|change| change.id() == id))
                 || calls.iter().any(|open| open.ask.id == id)
                 || (kind == "crash-loop"
                     && pauses.iter().any(|it| it.scope == Scope::Agent(id.into())))
@@ -59,16 +58,12 @@ impl<'a> Needs<'a> {
     }
 }
 
-/// Whether a person's word is the next thing that it lacks.
-fn is_for_a_person(changes: &merge::Changes, change: &Change) -> bool {
-    let judged = changes.judge(change);
-    let lacks = |gates: &[Gate]| judged.unmet().any(|unmet| gates.contains(&unmet.gate));
-    let moving = change.end.is_some() || change.is_merging() || change.round.returned.is_some();
-    let ripe = !lacks(&[Gate::Current, Gate::Sentinel, Gate::Checks]);
-    !moving
-        && (change.flag().is_some()
-            || lacks(&[Gate::Hold])
-            || (ripe && lacks(&[Gate::Approval, Gate::Request])))
+/// The relay knows when a person's word is the next thing that a change lacks, and raises an alert.
+fn is_for_a_person(board: &Board, change: &Change) -> bool {
+    let is_about_it =
+        |it: &Standing| it.alert.key.split_once(':').is_some_and(|(_, id)| id == change.id());
+    let asked = board.alerts().standing().any(|it| it.role == role::RELAY && is_about_it(it));
+    change.end.is_none() && (asked || !change.holds.is_empty())
 }
 
 pub(super) fn page(state: &State, pass: &Pass) -> Markup {
@@ -109,7 +104,7 @@ fn card(id: &str, kind: Markup, title: Markup, context: Markup, buttons: Markup)
     html! { article.card id={ "card-" (id) } { h2 { (kind) span { (title) } } (context) div.buttons { (buttons) } } }
 }
 
-fn call(open: &tool::Open, board: &Board, pass: &Pass) -> Markup {
+pub(super) fn call(open: &tool::Open, board: &Board, pass: &Pass) -> Markup {
     let tool::Ask { id, task, tool, call, why, digest, .. } = &open.ask;
     let title = board.tasks().get(task).map_or(task, |task| &task.title);
     let context = html! {
@@ -141,15 +136,17 @@ fn proposal(state: &State, it: &Change, pass: &Pass) -> Markup {
             (it.author()) " · " (commit(&subject.head)) " onto " bdi { (subject.target) } " of " (subject.repo) " · " (when(it.proposed.at))
         }
         (change::findings(it))
+        (change::held(it))
         ul.gates {
             @for finding in judged.findings() {
-                @if [Gate::Sentinel, Gate::Checks, Gate::Review].contains(&finding.gate) || finding.state == merge::Standing::Refused {
+                @if [Gate::Sentinel, Gate::Checks, Gate::Review].contains(&finding.gate) || (finding.state == merge::Standing::Refused && finding.gate != Gate::Hold) {
                     li { (badge(change::tone(finding.state), finding.gate.to_string())) " " (finding.detail) }
                 }
             }
         }
     };
-    let buttons = html! { (change::buttons(it, pass)) (link("change", it.id(), "Read the diff")) };
+    let buttons =
+        html! { (change::buttons(it, &judged, pass)) (link("change", it.id(), "Read the diff")) };
     card(it.id(), kind, link("change", it.id(), &it.proposed.title), context, buttons)
 }
 
@@ -164,8 +161,7 @@ fn waiting(it: &Task, pass: &Pass) -> Markup {
 }
 
 fn paused(pause: &Pause, pass: &Pass) -> Markup {
-    let (scope, resume) =
-        (pause.scope.to_string(), button(pass, Deed::Resume(pause.scope.clone())));
+    let (scope, resume) = (pause.scope.to_string(), button(pass, Deed::resume(pause)));
     let title = html! { "Work has stopped for " (scope) };
     card(&scope, badge(Tone::Bad, "paused"), title, html! { p { (pause.reason) } }, resume)
 }
@@ -175,7 +171,16 @@ fn alert(Standing { alert, from, at, .. }: &Standing, pass: &Pass) -> Markup {
         p.note { "From " (from) " · " (when(*at)) }
         @if let Some(fix) = &alert.fix { p { "To mend it, run " code { (fix) } } }
     };
-    let (kind, dismiss) =
-        (alert.kind().replace('-', " "), button(pass, Deed::Dismiss(alert.key.clone())));
-    card(&alert.key, badge(Tone::Bad, kind), prose(&alert.text), context, dismiss)
+    let signed_out = alert.key.strip_prefix("sign-in:").map(|agent| Scope::Agent(agent.into()));
+    let buttons = html! {
+        @if let Some(scope) = signed_out { (button(pass, Deed::Resume(scope, None))) }
+        (button(pass, Deed::Dismiss(alert.key.clone())))
+    };
+    card(
+        &alert.key,
+        badge(Tone::Bad, alert.kind().replace('-', " ")),
+        prose(&alert.text),
+        context,
+        buttons,
+    )
 }

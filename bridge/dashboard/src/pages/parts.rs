@@ -43,7 +43,7 @@ pub(super) fn form(pass: &Pass, deed: Deed, prompt: Option<&str>) -> Markup {
     let (words, may) = (deed.words().0, pass.rank >= deed.rank());
     let leads = matches!(
         deed,
-        Deed::Approve(_) | Deed::Allow(..) | Deed::Decide(..) | Deed::AddTask(_) | Deed::Resume(_)
+        Deed::Approve(_) | Deed::Allow(..) | Deed::Decide(..) | Deed::AddTask(_) | Deed::Resume(..)
     );
     let id = format!("do-{:.12}", digest(&format!("{words} {}", deed.object())));
     html! {

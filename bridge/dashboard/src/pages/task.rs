@@ -1,6 +1,6 @@
 //! One task: what was asked, each attempt, and what the agent printed.
 
-use hivebus_board::{Attempt, Board, Cause, Task, reading};
+use hivebus_board::{Attempt, Board, Cause, Stage, Task, reading};
 use hivebus_client::{Error, now};
 use hivebus_contracts::change;
 use hivebus_contracts::work::{Ending, Origin};
@@ -49,6 +49,7 @@ pub(super) async fn page(desk: &Desk, pass: &Pass, id: &str) -> Result<Markup, E
             ("Change", change.map(|change| link("change", change.id(), &change.proposed.title))),
         ]))
         div.buttons #steer { (buttons(&task, pass)) }
+        @for open in state.asks.pending(now()).filter(|open| open.ask.task == id) { (super::needs::call(open, board, pass)) }
         section #asked {
             h2 { "What was asked" }
             (quote(&asked.text))
@@ -99,9 +100,11 @@ pub(super) fn buttons(task: &Task, pass: &Pass) -> Markup {
         @if task.stage.needs_person() {
             (form(pass, Deed::Decide(id(), task.next_attempt()), Some("Direction for the next attempt (optional)")))
         } @else if task.can_retry(now()) {
-            (button(pass, Deed::Retry(id())))
+            (button(pass, if task.stage == Stage::Closed { Deed::Reopen(id()) } else { Deed::Retry(id()) }))
         }
-        @if !task.stage.has_ended() { (button(pass, Deed::Cancel(id()))) }
+        @if !task.stage.has_ended() {
+            (button(pass, if task.stage == Stage::Proposed { Deed::Withdraw(id()) } else { Deed::Cancel(id()) }))
+        }
     }
 }
 
