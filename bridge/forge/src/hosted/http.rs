@@ -6,7 +6,6 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{Method, Request, Response, header};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use super::credential::Secret;
 use crate::Fault;
@@ -63,7 +62,7 @@ impl Http {
         let (body, agent, loopback) =
             (body.map(Value::to_string), self.agent.clone(), self.loopback);
         let exchange = move || {
-            let agent = agent.get_or_init(|| new_agent(loopback));
+            let agent = agent.get_or_init(|| hivebus_web::agent(TIMEOUT, loopback));
             let response = match body {
                 Some(body) => {
                     agent.run(request.header(header::CONTENT_TYPE, "application/json").body(body)?)
@@ -136,23 +135,4 @@ impl Reply {
         let text = format!("{what} gave status {status} ({said:.QUOTED_CHARS$}){next_step}");
         Fault { status: Some(status).filter(|_| pause.is_none()), pause, ..Fault::new(text) }
     }
-}
-
-fn new_agent(loopback: bool) -> Agent {
-    let mut config = Agent::config_builder()
-        .http_status_as_error(false)
-        .max_redirects(0)
-        .timeout_global(Some(TIMEOUT))
-        .user_agent(concat!("hivebus/", env!("CARGO_PKG_VERSION")));
-    if loopback {
-        config = config.proxy(None);
-    }
-    let found = rustls_native_certs::load_native_certs().certs;
-    let roots = found.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = rustls::crypto::ring::default_provider();
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider.into())
-        .root_certs(RootCerts::Specific(Arc::new(roots)));
-    config.tls_config(tls.build()).build().into()
 }

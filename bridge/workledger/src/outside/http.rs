@@ -8,7 +8,6 @@ use hivebus_contracts::ledger::{Cause, Failure};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{Method, Request, Response, header};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use url::{Host, Url};
 
 use crate::Result;
@@ -127,22 +126,7 @@ impl Http {
     }
 
     fn agent(&self) -> Agent {
-        let mut config = Agent::config_builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_global(Some(self.timeout))
-            .user_agent(concat!("hivebus/", env!("CARGO_PKG_VERSION")));
-        if is_loopback(&self.base) {
-            config = config.proxy(None);
-        }
-        let found = rustls_native_certs::load_native_certs().certs;
-        let roots = found.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-        let provider = rustls::crypto::ring::default_provider();
-        let tls = TlsConfig::builder()
-            .unversioned_rustls_crypto_provider(provider.into())
-            .root_certs(RootCerts::Specific(std::sync::Arc::new(roots)));
-        config.tls_config(tls.build()).build().into()
+        hivebus_web::agent(self.timeout, is_loopback(&self.base))
     }
 }
 
