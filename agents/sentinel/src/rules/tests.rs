@@ -11,6 +11,7 @@ use super::Findings;
 use crate::facts::File;
 use crate::paths::is_named_as_test;
 use crate::read::tests::Test;
+use crate::read::tests::other::WHOLE_FILE;
 use crate::words::{among, base_name, extension, folder, is_under, parts};
 
 /// Comparing lost tests with new ones pair by pair stops here. The rest must be found as a whole.
@@ -50,12 +51,11 @@ pub(super) fn judge(files: &[File], findings: &mut Findings) {
     let gains = lineage.gains();
     lineage.pair_alike();
     let mut report = |file: &File, line, test: &Test, what: &str| {
-        findings.add(
-            SentinelRule::TestRemoval,
-            &file.path,
-            line,
-            format!("the test {:?} {what}", test.name),
-        );
+        let summary = match &*test.name {
+            WHOLE_FILE => format!("the test that this file holds {what}"),
+            name => format!("the test {name:?} {what}"),
+        };
+        findings.add(SentinelRule::TestRemoval, &file.path, line, summary);
     };
     for &(old, new) in lineage.pairs.iter().filter(|((_, old), _)| old.hold.off.is_none()) {
         let is_split =

@@ -5,7 +5,7 @@ mod body;
 pub(crate) mod excerpt;
 mod go;
 mod javascript;
-mod other;
+pub(crate) mod other;
 mod python;
 mod rust;
 

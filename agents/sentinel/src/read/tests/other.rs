@@ -6,7 +6,7 @@ use crate::read::Source;
 use crate::words::{among, extension, fingerprint, is_under, mentions, parts, starts};
 
 /// The name of the one test that a file is, if no tests can be told apart in it.
-pub(super) const WHOLE_FILE: &str = "(whole file)";
+pub(crate) const WHOLE_FILE: &str = "(whole file)";
 
 const EXTENSIONS: &str = "java kt scala groovy cs fs vb rb php swift m mm c cc cpp cxx ex exs erl \
     hs ml clj dart lua pl t r R jl zig nim cr sh bash bats ps1 feature sol coffee";
