@@ -225,6 +225,8 @@ impl<'a> Progress<'a> {
             Some(start) => Harvest::new(worker.place, folder, start).changed().await,
             None => Vec::new(),
         };
+        // Listing the files takes long enough for the phase to move on.
+        let phase = if start.is_some() { self.phase.get() } else { phase };
         let clean = |text: &str| leaks.borrow().clean(text, STEP_LETTERS);
         let [cpu_millis, network_bytes] = self.activity();
         let pulse = Pulse {

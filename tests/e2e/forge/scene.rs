@@ -25,8 +25,9 @@ pub const CHECK: &str = "test ! -e red && ! { test -e one && test -e two; }";
 pub struct Scene {
     bridge: Option<Running>,
     relay: Option<Running>,
-    pub rig: Rig,
+    /// Comes before the rig, whose folder it may still be serving from.
     pub host: Option<Host>,
+    pub rig: Rig,
     pub traps: Traps,
 }
 

@@ -19,7 +19,7 @@ use tokio::sync::oneshot;
 use crate::world::PATIENCE;
 
 /// What each reply is said to cost: 100 fresh tokens in, 23 cached ones, and 7 out.
-const REPLY_TOKENS: u64 = 130;
+pub const REPLY_TOKENS: u64 = 130;
 
 /// Serves until it is dropped.
 pub struct Model {

@@ -5,7 +5,7 @@ use rustix::process::Signal;
 
 use super::crashes::SPENDS;
 use super::{BARE, Bench, TASK};
-use crate::live::model::{Model, Request, Step};
+use crate::live::model::{Model, REPLY_TOKENS, Request, Step};
 use crate::live::real::isolated;
 use crate::world::eventually;
 
@@ -83,6 +83,11 @@ fn works_through_a_gateway_and_is_charged(cli: &str) {
         assert_eq!(stage.is_charged("stopped", Ending::Halted).spend.unwrap().micros > 0, costs);
 
         stage.hangs("killed");
+        // A CLI records a reply a moment after acting on it, and what it never wrote is unknowable.
+        let recorded = || stage.bench.reports::<Usage>("killed").pop().map(|it| it.spend.tokens);
+        eventually("both replies are recorded", || {
+            recorded().filter(|tokens| *tokens == 2 * REPLY_TOKENS)
+        });
         stage.bench.end(Signal::KILL);
         stage.bench.start();
         stage.is_charged("killed", Ending::Lost);

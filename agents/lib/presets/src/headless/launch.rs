@@ -127,6 +127,8 @@ impl Launch {
             ("GEMINI_TELEMETRY_TARGET", "local"),
             ("GEMINI_TELEMETRY_LOG_PROMPTS", "false"),
             ("GEMINI_TELEMETRY_OUTFILE", &journal.to_string_lossy()),
+            // It would hold its records back for seconds, which a kill would lose.
+            ("OTEL_BLRP_SCHEDULE_DELAY", "100"),
             ("GEMINI_SANDBOX", "false"),
             ("NO_BROWSER", "true"),
         ]);
