@@ -5,6 +5,7 @@
 
 mod calls;
 mod charter;
+mod directory;
 mod doors;
 mod guards;
 mod judged;
