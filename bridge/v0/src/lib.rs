@@ -30,7 +30,7 @@ mod rules;
 pub mod wire;
 
 pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
-pub use client::{Http, Settings};
+pub use client::{Events, Http, Settings};
 pub use door::{HttpDoor, Listener, Options, ServeError, Serving, watch_event};
 pub use import::{ImportError, Imported, take_over, take_over_with};
 pub use rules::ThreadRules;

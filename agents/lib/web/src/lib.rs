@@ -1,12 +1,20 @@
-//! The HTTP client with which bridges call other systems.
+//! Calling other systems on the web, trusting the roots that this machine trusts.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, RootCertStore};
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 use ureq::Agent;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
-/// A client that trusts the system's roots, and takes every status as an answer.
+/// A blocking HTTP client for other systems' APIs. It takes every status as an answer.
 ///
 /// It follows no redirect, which could take a credential elsewhere. For a host on `loopback` it
 /// uses no proxy.
@@ -21,10 +29,34 @@ pub fn agent(timeout: Duration, loopback: bool) -> Agent {
     }
     let found = rustls_native_certs::load_native_certs().certs;
     let roots = found.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = rustls::crypto::ring::default_provider();
     let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider.into())
+        .unversioned_rustls_crypto_provider(provider())
         .root_certs(RootCerts::Specific(Arc::new(roots)));
     config.tls_config(tls.build()).build().into()
+}
+
+/// Starts TLS with `host`, a name or an address, for a caller that streams or upgrades its HTTP.
+pub async fn secure(host: String, stream: TcpStream) -> io::Result<TlsStream<TcpStream>> {
+    static CONNECTOR: OnceCell<TlsConnector> = OnceCell::const_new();
+    let name = ServerName::try_from(host).map_err(io::Error::other)?;
+    CONNECTOR.get_or_try_init(connector).await?.connect(name, stream).await
+}
+
+async fn connector() -> io::Result<TlsConnector> {
+    let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
+    let mut roots = RootCertStore::empty();
+    if roots.add_parsable_certificates(found.certs).0 == 0 {
+        return Err(io::Error::other("no root certificates; install some, or set SSL_CERT_FILE"));
+    }
+    let config = ClientConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()
+        .map_err(io::Error::other)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(Arc::new(config).into())
+}
+
+#[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
 }

@@ -175,6 +175,6 @@ impl Http {
 }
 
 /// Encodes text so that it can stand in a path or a query.
-fn segment(text: &str) -> String {
+pub(super) fn segment(text: &str) -> String {
     form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
 }

@@ -9,12 +9,10 @@ use axum::http::{Request, Response, StatusCode, request};
 use hivebus_client::{Error, Stream};
 use hivebus_protocol::{Code, Refusal, limits};
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
 use tokio::net::TcpStream;
-use tokio::sync::OnceCell;
-use tokio_rustls::TlsConnector;
 use url::{Position, Url};
 
 use crate::lock;
@@ -31,7 +29,6 @@ type Sender = SendRequest<Full<Bytes>>;
 #[derive(Clone)]
 pub(super) struct Server {
     url: Url,
-    tls: Arc<OnceCell<TlsConnector>>,
     idle: Arc<Mutex<Vec<Sender>>>,
 }
 
@@ -64,7 +61,7 @@ impl Server {
             error => invalid(&format!("is invalid: {error}")),
         })?;
         match url.scheme() {
-            "http" | "https" => Ok(Self { url, tls: Arc::default(), idle: Arc::default() }),
+            "http" | "https" => Ok(Self { url, idle: Arc::default() }),
             _ => Err(invalid("must use http or https")),
         }
     }
@@ -81,7 +78,7 @@ impl Server {
 
     /// Makes the request and reads its response. Only a 2xx or a 101 is a result.
     pub(super) async fn exchange(&self, request: Request<Bytes>) -> Result<Response<Bytes>, Fault> {
-        let call = format!("{} {}", request.method(), request.uri().path());
+        let call = call(&request);
         let idle = lock(&self.idle).pop();
         // The server may have closed a kept connection, which says nothing of the server.
         let response = match idle {
@@ -101,6 +98,17 @@ impl Server {
         }
     }
 
+    /// Makes the request on a connection of its own, and gives a 200's body as it comes.
+    pub(super) async fn stream(&self, request: Request<Bytes>) -> Result<Incoming, Fault> {
+        let call = call(&request);
+        let mut sender = self.connect().await.map_err(|error| self.lost(error))?;
+        let response = begin(&mut sender, request).await.map_err(|error| self.lost(error))?;
+        match response.status() {
+            StatusCode::OK => Ok(response.into_body()),
+            _ => Err(Fault::of(call, &whole(response).await.map_err(|error| self.lost(error))?)),
+        }
+    }
+
     pub(super) fn lost(&self, cause: impl ToString) -> Fault {
         let (url, cause) = (self.url(), cause.to_string());
         Fault::Lost(format!("{url}: {cause}; check --server, and that its bus is running"))
@@ -111,15 +119,12 @@ impl Server {
         mut sender: Sender,
         request: Request<Bytes>,
     ) -> io::Result<Response<Bytes>> {
-        sender.ready().await.map_err(io::Error::other)?;
-        let response = sender.send_request(request.map(Full::new)).await;
-        let (head, body) = response.map_err(io::Error::other)?.into_parts();
-        let body = Limited::new(body, RESPONSE_BYTES).collect().await.map_err(io::Error::other)?;
+        let response = whole(begin(&mut sender, request).await?).await?;
         let mut idle = lock(&self.idle);
-        if !head.status.is_informational() && idle.len() < IDLE_CONNECTIONS {
+        if !response.status().is_informational() && idle.len() < IDLE_CONNECTIONS {
             idle.push(sender);
         }
-        Ok(Response::from_parts(head, body.to_bytes()))
+        Ok(response)
     }
 
     async fn connect(&self) -> io::Result<Sender> {
@@ -128,10 +133,7 @@ impl Server {
         let tcp = TcpStream::connect((host, port)).await?;
         tcp.set_nodelay(true)?;
         let stream: Box<dyn Stream> = match self.url.scheme() {
-            "https" => {
-                let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-                Box::new(self.tls.get_or_try_init(connector).await?.connect(name, tcp).await?)
-            }
+            "https" => Box::new(hivebus_web::secure(host.into(), tcp).await?),
             _ => Box::new(tcp),
         };
         let (sender, connection) =
@@ -149,20 +151,19 @@ impl Server {
     }
 }
 
-async fn connector() -> io::Result<TlsConnector> {
-    let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
-    let mut roots = rustls::RootCertStore::empty();
-    if roots.add_parsable_certificates(found.certs).0 == 0 {
-        return Err(io::Error::other("no root certificates; install some, or set SSL_CERT_FILE"));
-    }
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = rustls::crypto::ring::default_provider();
-    let config = rustls::ClientConfig::builder_with_provider(provider.into())
-        .with_safe_default_protocol_versions()
-        .map_err(io::Error::other)?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(Arc::new(config).into())
+fn call(request: &Request<Bytes>) -> String {
+    format!("{} {}", request.method(), request.uri().path())
+}
+
+async fn begin(sender: &mut Sender, request: Request<Bytes>) -> io::Result<Response<Incoming>> {
+    sender.ready().await.map_err(io::Error::other)?;
+    sender.send_request(request.map(Full::new)).await.map_err(io::Error::other)
+}
+
+async fn whole(response: Response<Incoming>) -> io::Result<Response<Bytes>> {
+    let (head, body) = response.into_parts();
+    let body = Limited::new(body, RESPONSE_BYTES).collect().await.map_err(io::Error::other)?;
+    Ok(Response::from_parts(head, body.to_bytes()))
 }
 
 impl Fault {

@@ -5,6 +5,7 @@ mod http;
 mod queue;
 mod sending;
 mod translate;
+mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -16,6 +17,7 @@ use hivebus_protocol::frame::Reply;
 use hivebus_protocol::{Code, Refusal};
 
 use self::http::{Fault, Server};
+pub use self::watch::Events;
 use crate::lock;
 use crate::wire::Session;
 

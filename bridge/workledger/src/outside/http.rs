@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use hivebus_contracts::ledger::{Cause, Failure};
+use hivebus_contracts::policy::is_loopback;
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{Method, Request, Response, header};
-use url::{Host, Url};
+use url::Url;
 
 use crate::Result;
 
@@ -127,14 +128,6 @@ impl Http {
 
     fn agent(&self) -> Agent {
         hivebus_web::agent(self.timeout, is_loopback(&self.base))
-    }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -1,16 +1,10 @@
 //! Swaps a placeholder for the real key, on the way to one model endpoint.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
-use std::net::IpAddr;
-use std::sync::Arc;
 
 use hyper::body::Incoming;
 use hyper::header::HeaderValue;
 use hyper::{Method, Request, StatusCode, Uri};
-use rustls::pki_types::ServerName;
-use tokio::sync::OnceCell;
-use tokio_rustls::TlsConnector;
 
 use super::http::{Fault, Response, dial, pass_on, target_of};
 use super::serve::Shared;
@@ -80,12 +74,11 @@ impl Gateway {
             }
             return pass_on(shared, request, &self.url, server).await;
         }
-        let name = match &self.target.host {
-            Host::Name(name) => ServerName::try_from(name.clone()).map_err(io::Error::other)?,
-            Host::Address(address) => IpAddr::into(*address),
+        let host = match &self.target.host {
+            Host::Name(name) => name.clone(),
+            Host::Address(address) => address.to_string(),
         };
-        static TLS: OnceCell<TlsConnector> = OnceCell::const_new();
-        let server = TLS.get_or_try_init(connector).await?.connect(name, server).await?;
+        let server = hivebus_web::secure(host, server).await?;
         pass_on(shared, request, &self.url, server).await
     }
 
@@ -121,16 +114,4 @@ fn read(url: &str) -> Result<(Uri, Target), String> {
 fn is_below(path: &str, base: &str) -> bool {
     let climbs = path.to_ascii_lowercase().replace("%2e", ".").contains("..");
     !climbs && path.strip_prefix(base).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
-}
-
-async fn connector() -> io::Result<TlsConnector> {
-    let mut roots = rustls::RootCertStore::empty();
-    let found = tokio::task::spawn_blocking(rustls_native_certs::load_native_certs).await?;
-    roots.add_parsable_certificates(found.certs);
-    #[allow(deprecated, reason = "ring lacks only post-quantum key exchange")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let versions =
-        rustls::ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let config = versions.map_err(io::Error::other)?.with_root_certificates(roots);
-    Ok(Arc::new(config.with_no_client_auth()).into())
 }

@@ -8,7 +8,6 @@ mod promote;
 mod report;
 mod sample;
 mod show;
-mod sse;
 mod thread;
 mod watch;
 

@@ -1,12 +1,12 @@
 //! `watch`.
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
-use hivebus_protocol::Json;
+use hivebus_protocol::Code;
 use hivebus_rules::status::is_closed;
 use hivebus_threads::{Event, Record};
+use hivebus_v0::{Http, Settings};
 
-use super::sse::Events;
 use super::{Target, events};
 use crate::flags::trimmed;
 use crate::output::Output;
@@ -77,12 +77,19 @@ impl Watch {
         token: Option<&str>,
         out: Output,
     ) -> anyhow::Result<()> {
-        let mut events =
-            Events::open(address, &self.target.thread, token, self.last_event_id).await?;
+        let mut settings = Settings::default();
+        settings.worker_token = token.map(Into::into);
+        let server = Http::new(address, settings)?;
+        let mut events = match server.watch(&self.target.thread, self.last_event_id).await {
+            Err(error) if error.code() == Some(Code::Forbidden) => {
+                bail!("{error}; give a token with --token or $HIVEBUS_TOKEN")
+            }
+            opened => opened?,
+        };
         // v0 prints JSON on a terminal too.
         let out = Output::new(Some(out.chosen.unwrap_or(crate::output::Format::Json)));
-        while let Some(data) = events.next().await? {
-            let event = Json::new(String::from_utf8(data)?).context("an event is not JSON")?;
+        let broke = "the stream broke; resume with --last-event-id";
+        while let Some(event) = events.next().await.context(broke)? {
             out.stream(&[event], |event| event.text().into())?;
         }
         Ok(())
