@@ -4,11 +4,15 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use hivebus_client::files;
 
 use crate::Error;
 use crate::error::At;
+
+/// How soon a bus notices that its database is gone. No portable call announces that.
+const REMOVAL_CHECK: Duration = Duration::from_secs(5);
 
 /// Where a bus keeps its files: all beside the database, as it was named.
 #[derive(Clone, Debug)]
@@ -76,6 +80,24 @@ impl Layout {
         match self.database.canonicalize().is_ok_and(|real| beside(&real, "-lock").exists()) {
             true => self.take_lock().map(drop),
             false => Ok(()),
+        }
+    }
+
+    /// Returns once the file that is the database now has been deleted, moved or replaced.
+    ///
+    /// A bus that went on would give receipts for messages that nobody can read again.
+    pub fn removed(&self) -> impl Future<Output = ()> {
+        let file = || fs::metadata(&self.database).map(|file| (file.dev(), file.ino()));
+        let first = file().ok();
+        async move {
+            loop {
+                tokio::time::sleep(REMOVAL_CHECK).await;
+                match file() {
+                    Ok(present) if Some(present) != first => return,
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => return,
+                    _ => {}
+                }
+            }
         }
     }
 

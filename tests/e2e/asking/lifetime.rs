@@ -156,3 +156,13 @@ fn stop_does_not_overlook_a_bus_whose_socket_was_deleted() {
     let ran = world.run("stop");
     assert!(!ran.stdout.contains("not_running"), "{ran:#?}");
 }
+
+#[test]
+fn a_bus_whose_home_is_deleted_stops_and_leaves_its_successor_alone() {
+    let world = World::new();
+    let orphan = world.start("serve");
+    std::fs::remove_dir_all(world.path(".hivebus")).unwrap();
+    world.ok("who --agent later");
+    orphan.finish().fails("was removed or replaced");
+    assert!(names(&world, "--server .hivebus/bus.sock").contains("later"));
+}

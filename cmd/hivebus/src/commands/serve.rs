@@ -81,6 +81,7 @@ impl Serve {
         config.judge = Some(std::sync::Arc::new(self.http.thread_rules()));
         config.sends_per_second = self.rate_limit.unwrap_or(config.sends_per_second);
         let (bus, turn) = open(config, &layout).await?;
+        let removed = layout.removed();
         let ledger = ledger.start(&bus).await;
         let quic = match self.quic.open(&bus).await {
             Err(error) if self.quic.is_given() => return Err(error),
@@ -112,7 +113,12 @@ impl Serve {
         if let Err(error) = &quic {
             tracing::warn!("other machines cannot reach this bus: {error:#}");
         }
-        tokio::select! { () = interrupted => {} () = bus.stopping() => {} () = ledger => {} }
+        tokio::select! {
+            () = interrupted => {}
+            () = bus.stopping() => {}
+            () = ledger => {}
+            () = removed => abandon(&layout),
+        }
         let drained = if let Some(http) = http { http.drain().await } else { Ok(()) };
         bus.shutdown().await;
         if let Ok(Some(quic)) = quic {
@@ -125,6 +131,15 @@ impl Serve {
         );
         Ok(Exit::Success)
     }
+}
+
+/// Ends without tidying up, since the socket's path may be another bus's by now.
+fn abandon(layout: &Layout) -> ! {
+    let database = layout.database().display();
+    tracing::error!(
+        "stopping: {database} was removed or replaced; next time run `hivebus stop` first"
+    );
+    std::process::exit(1)
 }
 
 /// A `.hivebus` folder gets secret keys, and may lie in a project or among versioned dotfiles.
