@@ -80,11 +80,16 @@ impl Screen {
             let (before, value) = json.as_bytes()[..found.range.end].split_at(found.range.start);
             // Protocols have fields called `token`, for ids and cursors.
             let is_field = before.ends_with(b"\"") && !before.ends_with(b"\\\"");
+            // In "fixed auth: ID", the word names a part of a program and the value is a commit.
+            let is_commit = before.ends_with(b" auth: ")
+                && [40, 64].contains(&value.len())
+                && value.iter().all(u8::is_ascii_hexdigit);
             match found.basis {
                 Basis::Form => found.kind != "canary",
                 Basis::Context => {
                     value.len() >= SURE_BYTES
                         && secrets::is_generated(value)
+                        && !is_commit
                         && !(is_field && found.kind == "secret")
                 }
             }

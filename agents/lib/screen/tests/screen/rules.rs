@@ -109,9 +109,13 @@ fn only_what_is_surely_a_credential_refuses_a_message() {
     }
     let canary = hivebus_screen::Canary::fresh();
     let field = format!(r#"","token":"{long}"#);
-    for harmless in
-        ["db://postgres:postgres@localhost", "password=hunter22", canary.token(), &field]
-    {
+    for harmless in [
+        "db://postgres:postgres@localhost",
+        "password=hunter22",
+        canary.token(),
+        &field,
+        "fixed auth: 3f786850e387550fdab836ed7e6dc881de23001b",
+    ] {
         assert_eq!(screen.credential(&format!(r#"{{"text":"{harmless}"}}"#)), None, "{harmless}");
     }
 }
