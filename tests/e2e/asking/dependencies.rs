@@ -6,6 +6,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use super::support::files;
 use crate::world::{Ran, Running};
 
 /// A crate of the workspace.
@@ -82,5 +83,27 @@ fn neither_the_server_nor_the_client_pulls_in_a_heavy_library() {
     assert!(crates.contains("rusqlite"), "{tree}");
     for heavy in ["gix", "russh", "quinn", "axum"] {
         assert!(!crates.contains(heavy), "{heavy} is in {tree}");
+    }
+}
+
+#[test]
+fn every_dependency_is_used_and_declared_once() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
+    let members = members();
+    // The benchmark borrows a file of the end-to-end tests, which has needs of its own.
+    for member in members.iter().filter(|member| member.dir != "tests/bench") {
+        let files = files(&root.join(&member.dir).join("src"));
+        let source: String = files.iter().map(|(_, text)| String::from_utf8_lossy(text)).collect();
+        for need in &member.needs {
+            let path = need.replace('-', "_") + "::";
+            assert!(source.contains(&path), "{} does not use {need}", member.dir);
+        }
+    }
+    let read = |dir: &str| std::fs::read_to_string(root.join(dir).join("Cargo.toml")).unwrap();
+    let manifests: String = members.iter().map(|member| read(&member.dir)).collect();
+    assert!(!manifests.contains("version = \""), "give versions in the workspace's manifest");
+    for (name, _) in read("").lines().filter_map(|line| line.split_once(" = { ")) {
+        let uses = [".workspace", " = { workspace"].map(|how| format!("\n{name}{how}"));
+        assert!(uses.iter().any(|it| manifests.contains(it)), "nothing uses {name}");
     }
 }
