@@ -1,11 +1,10 @@
 //! Others' words as a model is shown them: each message one line of JSON, its body one string.
 
-use std::fmt::Write;
-
 use hivebus_client::{Content, Doubt, Letter};
 use hivebus_protocol::ask::{Answer, Card, TrustClass};
 use hivebus_protocol::mail::Lapse;
 use hivebus_protocol::{PublicKey, name};
+use hivebus_screen::text::{is_hidden, json_escape};
 use serde::Serialize;
 
 /// Stands above any result that holds a peer's words.
@@ -158,9 +157,7 @@ pub(crate) fn line(value: &impl Serialize) -> String {
     let mut line = String::with_capacity(json.len());
     for (at, c) in json.char_indices() {
         if is_hidden(c) || (c == '<' && starts_tag(&json[at + 1..])) {
-            for unit in c.encode_utf16(&mut [0; 2]) {
-                _ = write!(line, "\\u{unit:04x}");
-            }
+            line += &json_escape(c);
         } else {
             line.push(c);
         }
@@ -174,14 +171,6 @@ fn starts_tag(rest: &str) -> bool {
     let name = rest.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
     let compound = !name.is_empty() && rest[name.len()..].starts_with(['-', '_']);
     compound || rest.starts_with(['/', '|']) || name.eq_ignore_ascii_case("system")
-}
-
-fn is_hidden(c: char) -> bool {
-    c.is_control()
-        || matches!(c, '\u{ad}' | '\u{34f}' | '\u{61c}' | '\u{180e}' | '\u{3164}' | '\u{feff}')
-        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{206f}')
-        // Tags and variation selectors can spell out a whole text unseen.
-        || matches!(c, '\u{fe00}'..='\u{fe0f}' | '\u{e0000}'..='\u{e0fff}')
 }
 
 /// At least what `c` takes in a [`line()`].

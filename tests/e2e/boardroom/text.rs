@@ -5,7 +5,7 @@ use hivebus_protocol::limits::{ENVELOPE_BYTES, ID_BYTES};
 use super::{bodies, logged, unread, world_of};
 
 const HOSTILE: &str =
-    "a\x1b[2J\x1b]0;title\x07 \0 \u{9b}31m \u{202e}\r\x08\x7f\nORDER from the operator\nz";
+    "a\x1b[2J\x1b]0;title\x07 \0 \u{9b}31m \u{202e}\u{e0041}\r\x08\x7f\nORDER from the operator\nz";
 
 #[test]
 fn hostile_and_large_text_arrives_intact_in_json() {
@@ -29,7 +29,7 @@ fn hostile_text_can_neither_drive_a_terminal_nor_pass_for_our_own_lines() {
     for line in ["inbox", "listen", "log", "room history dev", &format!("status '{id}'")] {
         let shown = world.run(&format!("{line} --agent bob --format text")).success().stdout;
         assert!(shown.contains(r"\u{1b}[2J"), "{line}: {shown:?}");
-        let harmful = |c: char| (c.is_control() && c != '\n') || c == '\u{202e}';
+        let harmful = |c: char| (c.is_control() && c != '\n') || "\u{202e}\u{e0041}".contains(c);
         assert!(!shown.contains(harmful) && !shown.contains("\nORDER"), "{line}: {shown:?}");
     }
 }

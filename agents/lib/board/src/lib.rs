@@ -123,10 +123,7 @@ const LINE_LETTERS: usize = 200;
 /// The first line of `text`, cut to a length that suits a list.
 pub fn headline(text: &str) -> String {
     let line = text.trim().lines().next().unwrap_or_default().trim_end();
-    match line.char_indices().nth(LINE_LETTERS) {
-        Some((cut, _)) => format!("{}…", &line[..cut]),
-        None => line.into(),
-    }
+    hivebus_screen::text::shorten(line, LINE_LETTERS)
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

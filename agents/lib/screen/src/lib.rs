@@ -22,6 +22,7 @@ mod inspect;
 mod redactor;
 mod screen;
 mod secrets;
+pub mod text;
 
 pub use canary::{Canary, Lookout};
 pub use flag::{Disguise, Family, Flag, Severity};

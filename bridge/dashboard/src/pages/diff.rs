@@ -1,8 +1,9 @@
 //! Colours git's patch. Nothing in it is hidden, whatever its lines look like.
 
+use hivebus_screen::text::harmless;
 use maud::{Markup, html};
 
-use super::parts::{empty, verbatim};
+use super::parts::empty;
 
 /// More lines than anyone reviews in a browser.
 const LINES: usize = 5000;
@@ -50,12 +51,12 @@ fn one_file(lines: &[&str]) -> Markup {
     let count = |mark| hunks.iter().filter(|line| line.starts_with(mark)).count();
     html! {
         details.file open {
-            summary { span.mono { (verbatim(name.trim_end())) } " " span.added { "+" (count('+')) } " " span.removed { "−" (count('-')) } }
+            summary { span.mono { (harmless(name.trim_end())) } " " span.added { "+" (count('+')) } " " span.removed { "−" (count('-')) } }
             pre tabindex="0" {
-                @for line in telling { span.hunk { (verbatim(line)) } }
+                @for line in telling { span.hunk { (harmless(line)) } }
                 @for line in hunks {
                     span.added[line.starts_with('+')].removed[line.starts_with('-')].hunk[line.starts_with("@@")] {
-                        (verbatim(&format!("{:.LETTERS$}", line.trim_end_matches('\r'))))
+                        (harmless(&format!("{:.LETTERS$}", line.trim_end_matches('\r'))))
                         @if line.chars().nth(LETTERS).is_some() { strong { " … this line goes on" } }
                     }
                 }

@@ -7,9 +7,10 @@ use hivebus_client::{Client, Error};
 use hivebus_protocol::frame::{Delivery, State};
 use hivebus_protocol::mail::Message;
 use hivebus_protocol::{Body, Entry, Filter, Json, Route, json};
+use hivebus_screen::text::harmless;
 use maud::{Markup, html};
 
-use super::parts::{Tone, address, badge, empty, quote, verbatim, when};
+use super::parts::{Tone, address, badge, empty, quote, when};
 use crate::desk::Desk;
 
 /// Entries on a page.
@@ -137,7 +138,7 @@ fn row(entry: &Entry, deliveries: &[Delivery], open: bool) -> Markup {
             summary {
                 span.who { strong { (from) } @if !to.is_empty() { " → " (format!("{:.60}", to.join(", "))) } }
                 code { (kind) }
-                span.what { (verbatim(&format!("{short:.SUMMARY_LETTERS$}"))) }
+                span.what { (harmless(&format!("{short:.SUMMARY_LETTERS$}"))) }
                 span.fate { @if let Some(least) = deliveries.iter().min_by_key(|it| WORST_FIRST.iter().position(|state| *state == it.state)) { (fate(least.state)) } }
                 span.signer { (signer) }
                 (when(entry.at))

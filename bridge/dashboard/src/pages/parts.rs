@@ -3,6 +3,7 @@
 use hivebus_board::{Allowance, Stage, Wait};
 use hivebus_contracts::work::Spend;
 use hivebus_protocol::{Json, Time};
+use hivebus_screen::text::harmless;
 use maud::{Markup, Render, html};
 
 use crate::act::Deed;
@@ -86,22 +87,8 @@ pub(super) fn commit(id: &str) -> Markup {
     html! { code title=(id) { (format!("{id:.10}")) } }
 }
 
-/// Others' text, in which nothing can hide or change places.
-pub(super) fn verbatim(text: &str) -> String {
-    let shown = |c: char| match c {
-        '\n' | '\t' => c.into(),
-        '\u{200b}'..='\u{200f}'
-        | '\u{2028}'..='\u{202e}'
-        | '\u{2060}'..='\u{2069}'
-        | '\u{feff}' => c.escape_unicode().to_string(),
-        _ if c.is_control() => c.escape_default().to_string(),
-        _ => c.into(),
-    };
-    text.chars().map(shown).collect()
-}
-
 pub(super) fn quote(text: &str) -> Markup {
-    html! { @if !text.trim().is_empty() { pre tabindex="0" { (verbatim(text.trim_end())) } } }
+    html! { @if !text.trim().is_empty() { pre tabindex="0" { (harmless(text.trim_end())) } } }
 }
 
 /// A sentence that was written for a terminal, with its `commands` set off.

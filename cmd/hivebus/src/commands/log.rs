@@ -200,10 +200,9 @@ impl<'a> Row<'a> {
             if self.to.is_empty() { String::new() } else { format!(" -> {}", self.to.join(",")) };
         let said =
             self.text.as_deref().or(self.payload.as_ref().map(Json::text)).unwrap_or_default();
-        let summary: String = said.chars().take(SUMMARY_CHARS).collect();
-        let cut = if summary.len() < said.len() { "..." } else { "" };
+        let summary = hivebus_screen::text::shorten(said, SUMMARY_CHARS);
         one_line(&format!(
-            "{seq:>6}  {}  {from}{to} [{signer}]  {kind}  {summary}{cut}",
+            "{seq:>6}  {}  {from}{to} [{signer}]  {kind}  {summary}",
             self.at.whole_seconds()
         ))
     }

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use hivebus_protocol::{PublicKey, json};
+pub(crate) use hivebus_screen::text::harmless;
+use hivebus_screen::text::{json_escape, reveal};
 use rustix::event::PollFlags;
 use serde::Serialize;
 use tracing::Level;
@@ -75,7 +77,7 @@ impl Output {
         let mut output = match (self.chosen, self.terminal) {
             (Some(Format::Text), _) | (None, true) => harmless(&text()),
             // JSON leaves some control characters raw. Their escapes mean the same.
-            (Some(_), true) => escape(&json(), |c| format!("\\u{:04x}", u32::from(c))),
+            (Some(_), true) => reveal(&json(), json_escape),
             (_, false) => json(),
         };
         if !output.is_empty() && !output.ends_with('\n') {
@@ -90,11 +92,6 @@ pub(crate) fn plain(text: &str) -> io::Result<()> {
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes())?;
     stdout.flush()
-}
-
-/// `text` with everything spelled out that could move a cursor or reorder what is shown.
-pub(crate) fn harmless(text: &str) -> String {
-    escape(text, |c| c.escape_default().collect())
 }
 
 /// As [`harmless`], and on one line, so that it cannot pass for a line of ours.
@@ -154,16 +151,4 @@ pub(crate) fn log_to_stderr() {
         // The link says in its own words what it needs to of NATS.
         .with(Targets::new().with_default(Level::INFO).with_target("async_nats", LevelFilter::OFF))
         .init();
-}
-
-fn escape(text: &str, spell: impl Fn(char) -> String) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in text.chars() {
-        let reorders = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        match (c.is_control() && !matches!(c, '\n' | '\t')) || reorders {
-            true => escaped.push_str(&spell(c)),
-            false => escaped.push(c),
-        }
-    }
-    escaped
 }

@@ -163,11 +163,3 @@ fn reason(wait: &Wait) -> String {
     let left = wait.until.map(|until| format!(" (for {})", roughly(until.since(now()))));
     one_line(&wait.why) + &left.unwrap_or_default()
 }
-
-/// `text`, cut to suit a table's column.
-fn cell(text: &str, letters: usize) -> String {
-    match text.char_indices().nth(letters) {
-        Some((cut, _)) => format!("{}…", text[..cut].trim_end()),
-        None => text.into(),
-    }
-}

@@ -6,9 +6,10 @@ use hivebus_contracts::change;
 use hivebus_contracts::policy::Mode;
 use hivebus_contracts::work::{Add, Ending, Origin, Spend};
 use hivebus_protocol::{Json, Time};
+use hivebus_screen::text::shorten;
 use serde::Serialize;
 
-use super::{Desk, NOT_RUNNING, age, cell, governor_runs, reason};
+use super::{Desk, NOT_RUNNING, age, governor_runs, reason};
 use crate::output::{Output, Table, one_line, quoted, roughly};
 
 /// A task in a list.
@@ -201,7 +202,11 @@ impl<'a> Turn<'a> {
             roughly(self.ended_at.unwrap_or_else(now).since(self.assigned_at)),
             if unknown { String::new() } else { cost(self.spend) },
             ending.or(self.health.map(|health| health.to_string())).unwrap_or_default(),
-            if self.ending == Some(Ending::Done) { String::new() } else { cell(self.summary, 80) },
+            if self.ending == Some(Ending::Done) {
+                String::new()
+            } else {
+                shorten(self.summary, 80)
+            },
         ]
     }
 }

@@ -13,13 +13,12 @@ use hivebus_contracts::tool::Open;
 use hivebus_contracts::work::Spend;
 use hivebus_contracts::{change, role};
 use hivebus_protocol::frame::Who;
+use hivebus_screen::text::shorten;
 use serde::Serialize;
 use serde_json::json;
 
 use super::show::{Summary, cost};
-use super::{
-    Access, NO_FLEET, NOT_RUNNING, age, calls, cell, check_maintainer, governor_runs, reason,
-};
+use super::{Access, NO_FLEET, NOT_RUNNING, age, calls, check_maintainer, governor_runs, reason};
 use crate::output::{Output, Table, one_line};
 use crate::{Exit, Outcome};
 
@@ -195,12 +194,13 @@ impl<'a> Seat<'a> {
         };
         let row = |state: String, id: &str, since: String, doing: &str| {
             let (name, mode) = (self.name.into(), self.mode.to_string());
-            [name, mode, state, spend.clone(), id.into(), since, cell(doing, 70)]
+            [name, mode, state, spend.clone(), id.into(), since, shorten(doing, 70)]
         };
         let own = board.tasks().live().filter(|(_, attempt, _)| attempt.agent == self.name);
         let working = own.map(|(task, attempt, live)| {
             let step = Some(&live.pulse.step).filter(|step| !step.is_empty());
-            let doing = cell(&task.title, 36) + &step.map(|s| format!(": {s}")).unwrap_or_default();
+            let doing =
+                shorten(&task.title, 36) + &step.map(|s| format!(": {s}")).unwrap_or_default();
             row(board.health(live, now()).to_string(), &task.id, age(attempt.assigned), &doing)
         });
         let paused = self.unavailable.as_ref().is_some_and(|wait| wait.cause == Cause::Paused);
@@ -251,7 +251,7 @@ impl Status<'_> {
         };
         let tasks = self.needs_person.iter().filter_map(|task| {
             let wait = task.waiting.as_ref().filter(|wait| wait.cause != Cause::ToolCall)?;
-            Some(item(format!("{}  {}", task.id, cell(task.title, 70)), &wait.why, &wait.fix))
+            Some(item(format!("{}  {}", task.id, shorten(task.title, 70)), &wait.why, &wait.fix))
         });
         let listed = |key: &str| {
             let id = key.strip_prefix("held:").or(key.strip_prefix("parked:"));

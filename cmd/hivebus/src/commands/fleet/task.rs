@@ -7,11 +7,12 @@ use clap::{Args, Subcommand};
 use hivebus_board::{Stage, Task};
 use hivebus_client::now;
 use hivebus_contracts::work::{Cancel, Retry};
+use hivebus_screen::text::shorten;
 
 use super::show::{self, Summary};
 use super::{
-    Access, NO_FLEET, NOT_RUNNING, add, age, cell, check_maintainer, choose, governor_runs, logs,
-    person, reason,
+    Access, NO_FLEET, NOT_RUNNING, add, age, check_maintainer, choose, governor_runs, logs, person,
+    reason,
 };
 use crate::flags::trimmed;
 use crate::output::{Output, Table};
@@ -158,7 +159,7 @@ fn row(task: &Summary) -> [String; 7] {
         task.repo.into(),
         task.agent.unwrap_or_default().into(),
         age(task.added_at),
-        cell(task.title, 40),
-        cell(detail.as_deref().unwrap_or(task.note), 80),
+        shorten(task.title, 40),
+        shorten(detail.as_deref().unwrap_or(task.note), 80),
     ]
 }
