@@ -102,7 +102,14 @@ fn every_dependency_is_used_and_declared_once() {
     let read = |dir: &str| std::fs::read_to_string(root.join(dir).join("Cargo.toml")).unwrap();
     let manifests: String = members.iter().map(|member| read(&member.dir)).collect();
     assert!(!manifests.contains("version = \""), "give versions in the workspace's manifest");
-    for (name, _) in read("").lines().filter_map(|line| line.split_once(" = { ")) {
+    let workspace = read("");
+    for (name, _) in workspace
+        .split("[profile")
+        .next()
+        .unwrap()
+        .lines()
+        .filter_map(|line| line.split_once(" = { "))
+    {
         let uses = [".workspace", " = { workspace"].map(|how| format!("\n{name}{how}"));
         assert!(uses.iter().any(|it| manifests.contains(it)), "nothing uses {name}");
     }
