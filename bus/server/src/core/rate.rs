@@ -22,8 +22,10 @@ impl Rates {
             self.paid_off.retain(|_, paid_off| *paid_off > now);
         }
         let paid_off = self.paid_off.entry(sender.into()).or_insert(now);
-        // The upper bound keeps a clock that was set back from locking a sender out.
-        *paid_off = (*paid_off).clamp(now, now + limits::BURST);
+        // Nobody can owe more than a burst, so a later time is from before the clock was set back.
+        if !(now..=now + limits::BURST).contains(paid_off) {
+            *paid_off = now;
+        }
         let next = *paid_off + Duration::from_secs(1) / self.per_second.get();
         let wait = next.since(now + limits::BURST);
         if wait.is_zero() {
