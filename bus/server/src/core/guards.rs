@@ -43,7 +43,7 @@ impl Core {
 
     /// The latest holding of a lease. A restore, or the release of its holder's name, voids it.
     pub(crate) fn lease(&self, resource: &str) -> Result<Option<Lease>, Failure> {
-        let lease = self.store.lease(resource, self.epoch())?;
+        let lease = self.store.lease(resource, self.epoch(), self.now)?;
         Ok(lease.filter(|lease| lease.fence.generation > self.released(&lease.holder)))
     }
 }

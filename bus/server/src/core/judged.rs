@@ -47,7 +47,9 @@ impl Core {
             self.waiting.stir(Topic::Thread(signed.thread_id.clone()));
         }
         rows.iter().try_for_each(|(key, row)| self.store.put_row(key, row.as_ref()))?;
-        Ok(leases.iter().try_for_each(|lease| self.store.put_lease(lease, self.epoch()))?)
+        Ok(leases
+            .iter()
+            .try_for_each(|lease| self.store.put_lease(lease, self.epoch(), self.now))?)
     }
 
     pub(crate) fn enact_for(&mut self, sender: &str, ruling: Ruling) -> Result<(), Failure> {

@@ -83,7 +83,7 @@ impl Core {
             self.settle(&message, &envelope.from, State::Read, entry.seq)?;
         }
         if let Some(lease) = lease {
-            self.store.put_lease(&lease, self.epoch())?;
+            self.store.put_lease(&lease, self.epoch(), self.now)?;
         }
         self.enact(ruling)?;
         self.establish(facts)?;

@@ -1,23 +1,43 @@
 //! Leases, where each thread ends, and the artifacts that a backup carries.
 
 use hivebus_protocol::work::{Artifact, Lease};
-use hivebus_protocol::{Digest, Json};
+use hivebus_protocol::{Digest, Json, Time};
+use serde::{Deserialize, Serialize};
 
 use super::{Result, Store, first, json};
 
+/// A lease as it is stored.
+#[derive(Serialize, Deserialize)]
+struct Holding {
+    #[serde(flatten)]
+    lease: Lease,
+    /// When it was last taken, renewed or given up.
+    #[serde(default)]
+    since: Time,
+}
+
 impl Store {
-    pub(crate) fn lease(&self, resource: &str, epoch: u64) -> Result<Option<Lease>> {
-        self.one(
+    /// The latest holding, as it stands at `now`.
+    ///
+    /// A clock that is set back to before a term ends it. Otherwise the step would bring back a
+    /// lease that was given up, and keep a dead holder's from everyone until the clock caught up.
+    pub(crate) fn lease(&self, resource: &str, epoch: u64, now: Time) -> Result<Option<Lease>> {
+        let holding = self.one(
             "SELECT lease FROM leases WHERE resource = ? AND epoch = ?",
             (resource, epoch),
             |row| json(row, 0),
-        )
+        )?;
+        Ok(holding.map(|Holding { lease, since }| Lease {
+            until: if now < since { now } else { lease.until },
+            ..lease
+        }))
     }
 
-    pub(crate) fn put_lease(&self, lease: &Lease, epoch: u64) -> Result<()> {
+    pub(crate) fn put_lease(&self, lease: &Lease, epoch: u64, now: Time) -> Result<()> {
+        let holding = Json::of(&Holding { lease: lease.clone(), since: now });
         self.write(
             "REPLACE INTO leases VALUES (?, ?, ?)",
-            (&lease.fence.resource, epoch, Json::of(lease).text()),
+            (&lease.fence.resource, epoch, holding.text()),
         )
         .map(drop)
     }

@@ -89,6 +89,27 @@ async fn only_its_holder_renews_a_lease_or_gives_it_up() {
 }
 
 #[tokio::test]
+async fn a_clock_that_is_set_back_neither_revives_a_lease_nor_prolongs_one() {
+    let rig = Rig::new();
+    let (ann, bob) = (worker(&rig, "ann").await, worker(&rig, "bob").await);
+    let given_up = take(&ann).await.unwrap();
+    rig.advance(MINUTE / 2);
+    ann.renew_lease(&given_up, Duration::ZERO, "ann").await.unwrap();
+    rig.set_back(MINUTE / 4);
+    refused(write(&ann, &given_up).await, Code::Fenced);
+
+    let abandoned = take(&bob).await.unwrap();
+    rig.advance(MINUTE / 2);
+    rig.set_back(MINUTE / 4);
+    write(&bob, &abandoned).await.unwrap();
+    // Nor does what they have sent count against their rates now.
+    rig.set_back(60 * MINUTE);
+    take(&ann).await.unwrap();
+    refused(write(&bob, &abandoned).await, Code::Fenced);
+    refused(take(&bob).await, Code::Fenced);
+}
+
+#[tokio::test]
 async fn a_restore_or_the_release_of_its_holder_voids_a_lease() {
     let rig = Rig::new();
     let (ann, bob) = (worker(&rig, "ann").await, worker(&rig, "bob").await);

@@ -61,6 +61,10 @@ impl Rig {
         self.micros.fetch_add(by.as_micros() as i64, SeqCst);
     }
 
+    pub fn set_back(&self, by: Duration) {
+        self.micros.fetch_sub(by.as_micros() as i64, SeqCst);
+    }
+
     pub async fn client(&self, name: &str) -> Client {
         Client::connect(self.transport(), identity(name)).await.unwrap()
     }
