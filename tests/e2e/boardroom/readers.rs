@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::process::Stdio;
 
 use super::{say, unread, world_of};
-use crate::world::eventually;
+use crate::world::{World, eventually};
 
 const READERS: [&str; 3] = ["inbox", "listen", "listen --follow"];
 
@@ -37,4 +37,10 @@ fn a_reader_whose_stdout_is_a_closed_pipe_gets_the_message_again() {
         assert_eq!(eventually("it ends", || child.try_wait().unwrap()).code(), Some(1));
         assert_eq!(unread(&world, "bob"), ["keep me"], "{reader}");
     }
+}
+
+#[test]
+fn a_follower_that_finds_no_bus_still_prints_one_value_to_a_line() {
+    let ran = World::new().run("listen --follow --agent bob --server ./none.sock").exits(1);
+    assert_eq!((ran.stdout.lines().count(), &ran.json()["status"]), (1, &"bus_down".into()));
 }

@@ -145,7 +145,7 @@ impl Listen {
     pub(super) async fn run(self, out: Output) -> Outcome {
         let (client, session) = match self.reader.connect().await {
             Ok(connected) => connected,
-            Err(error) => return Err(bus_down(out, error)),
+            Err(error) => return Err(self.bus_down(out, error)),
         };
         let mut inbox = client.inbox();
         tracing::info!("listening as {}", client.name());
@@ -157,9 +157,9 @@ impl Listen {
             Duration::ZERO => inbox.read().await,
             _ => tokio::time::timeout(timeout, inbox.wait()).await.unwrap_or(Ok(Vec::new())),
         };
-        let letters = letters.map_err(|error| bus_down(out, error.into()))?;
+        let letters = letters.map_err(|error| self.bus_down(out, error.into()))?;
         if letters.is_empty() {
-            self.reader.server.check_up().await.map_err(|error| bus_down(out, error))?;
+            self.reader.server.check_up().await.map_err(|error| self.bus_down(out, error))?;
             let batch = Batch { status: "timeout", session, ..Batch::default() };
             out.show(&batch, || format!("No mail came within {timeout:?}."))?;
             return Ok(Exit::Success);
@@ -172,6 +172,16 @@ impl Listen {
         };
         out.show(&batch, || batch.text())?;
         self.reader.finish(&client, &letters).await
+    }
+
+    /// v0's `listen` reports a failure on stdout as well.
+    fn bus_down(&self, out: Output, error: anyhow::Error) -> anyhow::Error {
+        let report = Batch { status: "bus_down", error: format!("{error:#}"), ..Batch::default() };
+        _ = match self.follow {
+            true => out.stream(&[report], |_| String::new()),
+            false => out.show(&report, String::new),
+        };
+        error
     }
 
     async fn follow(
@@ -214,15 +224,6 @@ impl Reader {
             letters.iter().all(|letter| matches!(letter.proof, Ok(_) | Err(Doubt::Unsigned))),
         ))
     }
-}
-
-/// v0's `listen` reports a failure on stdout as well.
-fn bus_down(out: Output, error: anyhow::Error) -> anyhow::Error {
-    _ = out.show(
-        &Batch { status: "bus_down", error: format!("{error:#}"), ..Batch::default() },
-        String::new,
-    );
-    error
 }
 
 impl Batch<'_> {
