@@ -1,5 +1,6 @@
 //! One repository's settings, and the bridge's voice about it.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use hivebus_contracts::place::Place;
 use hivebus_contracts::policy::{Repo, Sandbox};
 use hivebus_protocol::{Code, Envelope, Payload};
 use hivebus_rules::merge::Tested;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 use tokio::time::sleep;
 
 use crate::fault::{Fault, Streak};
@@ -29,6 +30,8 @@ pub(crate) struct Desk<'a> {
     pub(crate) lease: Lease,
     /// Rung when the forge has news.
     pub(crate) bell: Arc<Notify>,
+    /// The alerts that stand but have no file, since the folder or its disk is what they are about.
+    unfiled: Mutex<BTreeMap<String, String>>,
 }
 
 impl<'a> Desk<'a> {
@@ -50,6 +53,7 @@ impl<'a> Desk<'a> {
             folder,
             lease: Lease::new(client, name),
             bell: Arc::default(),
+            unfiled: Mutex::default(),
         }
     }
 
@@ -84,7 +88,8 @@ impl<'a> Desk<'a> {
     /// A file remembers it, so that a later run clears it.
     pub(crate) async fn alert(&self, key: &str, text: Option<&str>) {
         let file = self.folder.join("alerts").join(key);
-        if files::read(&file).ok().flatten().as_deref() == text {
+        let unfiled = self.unfiled.lock().await.get(key).cloned();
+        if unfiled.or_else(|| files::read(&file).ok().flatten()).as_deref() == text {
             return;
         }
         let sent = match text {
@@ -93,11 +98,19 @@ impl<'a> Desk<'a> {
             }
             None => self.client.publish(&Clear { key: key.into() }).await,
         };
-        // If either fails, the next call tries again.
-        _ = sent.map(|_| match text {
-            Some(text) => files::replace(&file, text.as_bytes()),
-            None => std::fs::remove_file(&file),
-        });
+        // The next call tries again.
+        if sent.is_err() {
+            return;
+        }
+        let mut unfiled = self.unfiled.lock().await;
+        unfiled.remove(key);
+        match text {
+            Some(text) if files::replace(&file, text.as_bytes()).is_err() => {
+                unfiled.insert(key.into(), text.into());
+            }
+            Some(_) => {}
+            None => _ = std::fs::remove_file(&file),
+        }
     }
 
     /// Tries `step` until it succeeds. Meanwhile the alert `KIND:REPOSITORY` says why it does not.

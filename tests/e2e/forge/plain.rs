@@ -212,3 +212,19 @@ fn checks_run_confined_after_the_set_up_and_cannot_rig_the_next() {
     let runs = scene.change(&id).checks().unwrap().runs.clone();
     assert_eq!(runs[1].output, "Begin\nWork in clones/red\nhivebus: exit status: 1");
 }
+
+#[test]
+fn an_alert_about_the_bridges_own_folder_ends_with_the_trouble() {
+    let mut scene = Scene::new(Kind::Plain);
+    scene.kill();
+    let mut buses = std::fs::read_dir(scene.home().path().join("fleet")).unwrap();
+    let folder = buses.next().unwrap().unwrap().path().join("forge/app");
+    crate::world::eventually("a file is in its place", || {
+        _ = std::fs::remove_dir_all(&folder);
+        std::fs::write(&folder, "").ok()
+    });
+    scene.restart();
+    scene.await_event("alert.raise", |alert| alert["key"] == "forge-folder:app");
+    std::fs::remove_file(&folder).unwrap();
+    scene.await_event("alert.clear", |alert| alert["key"] == "forge-folder:app");
+}
