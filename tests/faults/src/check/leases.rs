@@ -42,9 +42,7 @@ pub(super) fn check(journal: &[Event], log: &Log, verdict: &mut Verdict) {
             ("lease.renew" | "faults.write", Some(holding))
                 if holding.is_named_by(entry) && left.is_none_or(|left| left >= -ROUNDING) =>
             {
-                if kind == "lease.renew" {
-                    holding.renewed = entry;
-                }
+                holding.renewed = if kind == "lease.renew" { entry } else { holding.renewed };
             }
             ("lease.renew" | "faults.write", _) => {
                 let finding =

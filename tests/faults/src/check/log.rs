@@ -97,8 +97,9 @@ impl Log {
         };
         for Entry { seq, from, id, digest, .. } in self.entries.iter().filter(arrived) {
             let sent = other.find(from, id).filter(|sent| matches!(sent.author, Author::Key(_)));
-            verdict.require(sent.is_some_and(|sent| sent.digest == *digest), Breach::Misattributed, || {
-                format!("entry {seq} came over the link, but {from} sent no such {id} at its own site")
+            let same = sent.is_some_and(|sent| sent.digest == *digest);
+            verdict.require(same, Breach::Misattributed, || {
+                format!("entry {seq} came over the link, but {from} sent no such {id}")
             });
         }
     }

@@ -21,7 +21,7 @@ level = 6
 sandbox = "none"
 
 [governor]
-lease = "15s"
+lease = "10s"
 cooldown = "100ms"
 breaker = 100
 

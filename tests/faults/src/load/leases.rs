@@ -26,7 +26,11 @@ pub(super) fn contend(mut client: Client) {
         let take = json!({ "resource": resource, "seconds": 1 });
         let Some(generation) = send(&mut client, "lease.take", take, json!({})) else { continue };
         let fence = json!({ "resource": resource, "generation": generation });
-        let renewal = |seconds: u64| json!({ "resource": resource, "generation": generation, "seconds": seconds });
+        let renewal = |seconds: u64| {
+            let mut renewal = fence.clone();
+            renewal["seconds"] = seconds.into();
+            renewal
+        };
         let mut steps = vec![None, Some(1), None];
         // It mostly gives the lease up, and otherwise lets it run out.
         steps.extend((client.random.u8(..8) > 0).then_some(Some(0)));

@@ -1,6 +1,6 @@
 //! Relays in front of the doors, which break a connection in the middle of a frame when told to.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream, UdpSocket};
@@ -84,14 +84,14 @@ pub(super) fn udp(back: SocketAddr, cuts: Arc<Cuts>) -> io::Result<SocketAddr> {
     let socket = Arc::new(UdpSocket::bind((back.ip(), 0))?);
     let front = socket.local_addr()?;
     thread::spawn(move || -> io::Result<()> {
-        let (mut routes, mut bytes) = (HashMap::new(), vec![0; 1 << 16]);
+        let (mut routes, mut bytes) = (HashMap::<_, Arc<UdpSocket>>::new(), vec![0; 1 << 16]);
         loop {
             let (size, client) = socket.recv_from(&mut bytes)?;
             routes.retain(|_, route| Arc::strong_count(route) > 1);
-            if !routes.contains_key(&client) {
+            if let Entry::Vacant(slot) = routes.entry(client) {
                 let route = Arc::new(UdpSocket::bind((back.ip(), 0))?);
                 route.set_read_timeout(Some(IDLE))?;
-                routes.insert(client, route.clone());
+                slot.insert(route.clone());
                 let (socket, cuts) = (socket.clone(), cuts.clone());
                 thread::spawn(move || return_datagrams(&route, &socket, client, &cuts));
             }
