@@ -71,6 +71,7 @@ pub(crate) fn inject<'s>(
     load::catch_up(stage)?;
     for number in 1..=rounds {
         let (began, mut spells) = (Instant::now(), Vec::new());
+        stage.set_storming(true);
         for fault in round(random) {
             let mut own = random.fork();
             match fault {
@@ -86,6 +87,7 @@ pub(crate) fn inject<'s>(
         for spell in spells {
             spell.join().ok().context("a fault panicked")??;
         }
+        stage.set_storming(false);
         let hurt = began.elapsed();
         load::catch_up(stage)?;
         let healed = began.elapsed() - hurt;

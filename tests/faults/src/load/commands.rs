@@ -13,7 +13,7 @@ pub(super) fn write(mut client: Client) {
         } else {
             say(&mut client);
         }
-        pause(client.random.u64(..200));
+        client.rest(200);
     }
 }
 
@@ -58,8 +58,10 @@ fn ask(client: &mut Client) {
     let answerer = ANSWERING[client.random.usize(..ANSWERING.len())].answerer();
     let kind = if client.random.bool() { "repo_status" } else { "echo" };
     let words = client.next_id();
+    // Between rounds an answer is owed, however slow the machine. During one, it may never come.
+    let timeout = if client.stage.is_calm() { "20s" } else { "2s" };
     let mut ask =
-        client.command(&format!("ask --timeout 2s --to {answerer} --type {kind} {words}"));
+        client.command(&format!("ask --timeout {timeout} --to {answerer} --type {kind} {words}"));
     ask.arg("--repo").arg(client.stage.repository());
     let report = client.stage.attempt(&client.name, &mut ask).unwrap_or_default();
     if report["response_status"] == "answered" {

@@ -87,7 +87,7 @@ pub(super) fn direct(mut client: Client) {
         {
             return stage.journal.note(Event::FleetAtRest);
         }
-        pause(500);
+        pause(800);
     }
 }
 

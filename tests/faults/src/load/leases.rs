@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{Client, Stream};
 use crate::door::Door;
-use crate::stage::pause;
 
 pub(super) const CONTENDERS: [(Door, &str); 3] =
     [(Door::Unix, "holder-a"), (Door::Unix, "holder-b"), (Door::Http, "holder-c")];
@@ -18,7 +17,7 @@ pub(super) fn contend(mut client: Client) {
         let request = stream.sending(&client.next_id(), None, kind, &payload, &terms);
         let reply = stream.call(request);
         client.note_reply(&reply, None);
-        pause(client.random.u64(..80));
+        client.rest(80);
         reply["receipt"]["seq"].as_u64()
     };
     while client.stage.is_sending() {

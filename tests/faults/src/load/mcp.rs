@@ -18,7 +18,7 @@ pub(super) fn write(mut client: Client) {
             {
                 client.note_receipt(id, &Value::Null, Some(&text));
             }
-            pause(client.random.u64(..150));
+            client.rest(150);
         }
         server.run_out();
     });

@@ -26,6 +26,9 @@ pub(crate) const ANSWERING: [Door; 2] = [Door::Unix, Door::Quic];
 /// Messages that a stream has in flight at once, so that a kill finds a commit under way.
 const BURST: usize = 6;
 
+/// How much the load slows down between rounds, so that a busy machine has time for the fleet.
+const CALM: u64 = 8;
+
 /// One client's share of the load.
 struct Client<'a> {
     stage: &'a Stage,
@@ -158,11 +161,17 @@ fn burst(mut client: Client) {
         let sends: Vec<_> = sends.collect();
         stream
             .call_all(&sends, |index, reply| client.note_reply(reply, Some(&letters[index].text)));
-        pause(client.random.u64(..150));
+        client.rest(150);
     }
 }
 
 impl Client<'_> {
+    /// Pauses for up to so many milliseconds, and longer between rounds.
+    fn rest(&mut self, most: u64) {
+        let factor = if self.stage.is_calm() { CALM } else { 1 };
+        pause(self.random.u64(..most) * factor);
+    }
+
     fn next_id(&mut self) -> String {
         self.count += 1;
         format!("{}-{}", self.name.replace('/', "-"), self.count)

@@ -38,7 +38,7 @@ pub(super) fn write(mut client: Client) {
             }
             pause(50);
         }
-        pause(client.random.u64(..300));
+        client.rest(300);
     }
 }
 

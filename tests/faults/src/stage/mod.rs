@@ -45,6 +45,7 @@ pub(crate) struct Stage {
     pub(crate) ignored: Mutex<Option<String>>,
     processes: process::Table,
     draining: AtomicBool,
+    storming: AtomicBool,
 }
 
 impl Stage {
@@ -65,6 +66,7 @@ impl Stage {
             ignored: Mutex::default(),
             processes: process::Table::default(),
             draining: AtomicBool::default(),
+            storming: AtomicBool::default(),
             scratch,
         })
     }
@@ -118,6 +120,15 @@ impl Stage {
     /// Whether the load should start anything new.
     pub(crate) fn is_sending(&self) -> bool {
         self.is_running() && !self.draining.load(Ordering::Relaxed)
+    }
+
+    /// Whether no round of faults is under way.
+    pub(crate) fn is_calm(&self) -> bool {
+        !self.storming.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn set_storming(&self, storming: bool) {
+        self.storming.store(storming, Ordering::Relaxed);
     }
 
     pub(crate) fn stop_sending(&self) {
