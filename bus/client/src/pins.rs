@@ -109,7 +109,7 @@ impl Pins {
                 [None, ..] => None,
                 [Some(name), Some(key), Some(time), None] => Some(Ok((number, [name, key, time]))),
                 _ => Some(Err(self.error(format!(
-                    "line {number} must be: agent_id base64-key first-seen-rfc3339"
+                    "line {number} must be: agent_id base64-key first-seen-rfc3339; mend it, or delete it"
                 )))),
             }
         })
@@ -118,8 +118,12 @@ impl Pins {
     fn parse(&self, (number, [name, key, time]): Line<'_>) -> Result<Pin, Error> {
         Ok(Pin {
             name: name.into(),
-            key: key.parse().map_err(|e| self.error(format!("line {number}: the key {e}")))?,
-            first_seen: time.parse().map_err(|e| self.error(format!("line {number}: {e}")))?,
+            key: key
+                .parse()
+                .map_err(|e| self.error(format!("line {number}: the key {e}; mend that line")))?,
+            first_seen: time
+                .parse()
+                .map_err(|e| self.error(format!("line {number}: {e}; mend that line")))?,
         })
     }
 

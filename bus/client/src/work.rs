@@ -172,7 +172,8 @@ impl Client {
         to.flush().await.map_err(|error| io(&artifact.name, error))?;
         let damaged = || {
             Error::Protocol(format!(
-                "the artifact {:?} does not match its signed digest",
+                "the artifact {:?} does not match its signed digest; if its file in bus.artifacts is \
+                 damaged, restore a backup or have it sent again",
                 artifact.name
             ))
         };

@@ -1,11 +1,13 @@
 //! Flag values and standard input, read as v0 reads them.
 
+use std::fs::File;
 use std::io::{IsTerminal, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::builder::{OsStringValueParser, TypedValueParser};
+use hivebus_client::files;
 use hivebus_contracts::policy::Period;
 use hivebus_protocol::{Time, limits};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -77,6 +79,24 @@ pub(crate) fn stdin(what: &str) -> anyhow::Result<String> {
     std::io::stdin().take(limit as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
     ensure!(bytes.len() <= limit, "{what} must be at most {limit} bytes; send less");
     Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').trim().into())
+}
+
+/// The text of `file`, or for `-` of standard input, which is to go into one envelope.
+pub(crate) fn file_or_stdin(file: &Path, what: &str) -> anyhow::Result<String> {
+    if file == "-" {
+        return stdin(what);
+    }
+    let text = File::open(file).and_then(|file| files::text_of(file, limits::ENVELOPE_BYTES));
+    Ok(text.with_context(|| format!("cannot read {}", file.display()))?.trim().into())
+}
+
+/// The bytes of `file`, or for `-` of standard input. More than `limit` are an error.
+pub(crate) fn bytes(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
+    if file == "-" {
+        return files::bytes_of(std::io::stdin(), limit).context("cannot read stdin");
+    }
+    let bytes = File::open(file).and_then(|file| files::bytes_of(file, limit));
+    bytes.with_context(|| format!("cannot read {}", file.display()))
 }
 
 /// Whether `file` can be read or written within `patience`.

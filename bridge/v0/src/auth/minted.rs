@@ -1,7 +1,7 @@
 //! Tokens that a bus minted, in a token file beside its database.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -12,6 +12,8 @@ use hivebus_protocol::{Digest, json, name, token};
 use super::file::{self, Table};
 use super::{AuthError, Role, Token};
 use crate::lock;
+
+const MEND: &str = "mend it, or delete it and create the tokens again";
 
 /// A bus's own tokens. Any process may change them, whether or not the bus is running.
 #[derive(Clone, Debug)]
@@ -63,7 +65,7 @@ impl Minted {
     pub fn list(&self) -> Result<Vec<Token>, AuthError> {
         let text = files::read(&self.path).map_err(|e| AuthError::reading(&self.path, &e))?;
         let tokens = text.map_or(Ok(Vec::new()), |text| file::parse(&text));
-        tokens.map_err(|error| AuthError(format!("{}: {error}", self.path.display())))
+        tokens.map_err(|error| AuthError(format!("{}: {error}; {MEND}", self.path.display())))
     }
 
     /// Ends a token. A new token with the same id takes over its sessions.
@@ -108,10 +110,11 @@ impl Current {
 
 impl Loaded {
     fn read(path: &Path) -> io::Result<Self> {
-        let (mut file, mut text) = (File::open(path)?, String::new());
+        let file = File::open(path)?;
         let stamp = stamp(&file.metadata()?);
-        file.read_to_string(&mut text)?;
-        let damaged = |error: &_| tracing::error!("{}: {error}; no token works", path.display());
+        let text = files::text_of(&file, files::TEXT_BYTES)?;
+        let damaged =
+            |error: &_| tracing::error!("{}: {error}; no token works, so {MEND}", path.display());
         let table = file::parse(&text).inspect_err(damaged).map(Table::of).unwrap_or_default();
         Ok(Self { stamp, table, _file: file })
     }

@@ -5,10 +5,12 @@ mod file;
 mod minted;
 
 use std::fmt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
+use hivebus_client::files;
 use hivebus_protocol::{Digest, Time, Verifier};
 use serde::{Deserialize, Serialize};
 
@@ -117,7 +119,8 @@ impl Auth {
                 fail("cannot combine --auth-disabled with token configuration")
             }
             (_, [path], None, None) => {
-                let text = std::fs::read_to_string(path);
+                let text =
+                    File::open(path).and_then(|file| files::text_of(file, files::TEXT_BYTES));
                 Self::tokens(&text.map_err(|error| AuthError::reading(path, &error))?)
             }
             (_, [], Some(json), None) => Self::tokens(&json),

@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::{Machine, Participant, State};
 use crate::{Client, Error, Follower, files};
 
+/// A larger snapshot is passed over as damaged, and the log is replayed.
+const SNAPSHOT_BYTES: usize = 256 << 20;
+
 pub(super) struct Reader<S> {
     pub(super) client: Client,
     pub(super) machine: Machine<S>,
@@ -43,7 +46,8 @@ impl<S: State> Reader<S> {
         let (_, head) = trusted_charters(client).await?;
         let fits =
             Fit { bus: client.bus(), filter: participant.filter(), version: participant.version };
-        let saved = file.as_deref().and_then(|path| files::read(path).ok()?);
+        let saved =
+            file.as_deref().and_then(|path| files::read_up_to(path, SNAPSHOT_BYTES).ok()?);
         let saved = saved.and_then(|text| serde_json::from_str::<Snapshot<_>>(&text).ok());
         let (cursor, machine) =
             match saved.filter(|saved| saved.fits == fits && saved.cursor <= head) {

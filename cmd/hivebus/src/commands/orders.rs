@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use clap::{Args, Subcommand};
-use hivebus_client::{Client, Home, files};
+use hivebus_client::{Client, Home};
 use hivebus_protocol::{Code, PublicKey};
 
 use super::log::type_pattern;
@@ -146,11 +146,7 @@ impl Order {
                 Ok(Exit::Success)
             }
             Self::Forward { file, me, server } => {
-                let order = match file.filter(|file| file.as_os_str() != "-") {
-                    Some(file) => files::read(&file)?
-                        .with_context(|| format!("there is no file {}", file.display()))?,
-                    None => flags::stdin("order")?,
-                };
+                let order = flags::file_or_stdin(&file.unwrap_or("-".into()), "order")?;
                 match server.connect(&me.name()).await?.forward(&order).await {
                     Err(error)
                         if matches!(error.code(), Some(Code::BadSignature | Code::Replayed)) =>

@@ -75,13 +75,8 @@ impl Bus {
 
 impl Body {
     fn text(&self) -> anyhow::Result<Option<String>> {
-        let text = match &self.body_file {
-            None => return Ok(self.body.clone()),
-            Some(file) if file.as_os_str() == "-" => flags::stdin("body")?,
-            Some(file) => std::fs::read_to_string(file)
-                .with_context(|| format!("cannot read {}", file.display()))?,
-        };
-        Ok(Some(text.trim_start_matches('\u{feff}').trim().replace("\r\n", "\n")))
+        let Some(file) = &self.body_file else { return Ok(self.body.clone()) };
+        Ok(Some(flags::file_or_stdin(file, "body")?.replace("\r\n", "\n")))
     }
 }
 

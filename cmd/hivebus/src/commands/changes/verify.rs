@@ -1,6 +1,5 @@
 //! `evidence verify`.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -15,6 +14,9 @@ use serde_json::json;
 use super::{Bus, show};
 use crate::output::{Output, Table, one_line, short};
 use crate::{Exit, Outcome};
+
+/// A file of bundles is held in memory. This is the proof of some ten thousand merges.
+const BUNDLES_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 pub(crate) struct Verify {
@@ -71,20 +73,16 @@ impl Verify {
     }
 
     fn check(&self, what: &Path) -> anyhow::Result<Vec<Checked>> {
-        let (name, mut bytes) = (what.to_string_lossy(), Vec::new());
-        if name == "-" {
-            std::io::stdin().read_to_end(&mut bytes).context("cannot read stdin")?;
-        } else if what.exists() && !what.is_dir() && !self.is_revision(&name) {
-            bytes = std::fs::read(what).with_context(|| format!("cannot read {name}"))?;
-        } else {
-            let unknown =
-                || format!("{name} is no file, and no commit or range in {}", self.repo.display());
-            let clone = locate(&self.repo)?.with_context(unknown)?;
-            let checked = in_history(&clone, &name, &self.operator).with_context(unknown)?;
-            ensure!(!checked.is_empty(), "{name} holds no commits");
-            return Ok(checked);
+        let name = what.to_string_lossy();
+        if name == "-" || (what.exists() && !what.is_dir() && !self.is_revision(&name)) {
+            return Ok(in_text(&name, &crate::flags::bytes(what, BUNDLES_BYTES)?, &self.operator));
         }
-        Ok(in_text(&name, &bytes, &self.operator))
+        let unknown =
+            || format!("{name} is no file, and no commit or range in {}", self.repo.display());
+        let clone = locate(&self.repo)?.with_context(unknown)?;
+        let checked = in_history(&clone, &name, &self.operator).with_context(unknown)?;
+        ensure!(!checked.is_empty(), "{name} holds no commits");
+        Ok(checked)
     }
 
     /// A commit can add a file called `HEAD`, which must not be verified in that commit's place.

@@ -80,12 +80,7 @@ impl Diagnose {
                 verified: false,
             });
         };
-        let text = match file.to_str() {
-            Some("-") => flags::stdin("diagnosis")?,
-            _ => std::fs::read_to_string(file)
-                .with_context(|| format!("cannot read {}", file.display()))?,
-        };
-        let fields: Map<_, _> = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+        let fields: Map<_, _> = serde_json::from_str(&flags::file_or_stdin(file, "diagnosis")?)
             .context("the diagnosis is not a JSON object")?;
         // A misspelt missing_info would otherwise pass the gate.
         if let Some(unknown) = fields.keys().find(|key| !FIELDS.contains(&key.as_str())) {

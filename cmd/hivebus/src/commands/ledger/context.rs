@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{bail, ensure};
+use anyhow::bail;
 use clap::{Args, Subcommand};
 use hivebus_contracts::ledger::{
     BLOB_BYTES, Certainty, Change, Content, FactKind, FactSelection, Lookup, NewFact, Record,
@@ -110,11 +110,7 @@ impl Blob {
     pub(super) async fn run(self, out: Output) -> Outcome {
         match self {
             Self::Put { blob: Keyed { of, key }, file } => {
-                let bytes = transfer::input(file.as_deref(), BLOB_BYTES as u64 + 1)?;
-                ensure!(
-                    bytes.len() <= BLOB_BYTES,
-                    "a blob holds at most {BLOB_BYTES} bytes; split it over several keys"
-                );
+                let bytes = transfer::input(file.as_deref(), BLOB_BYTES)?;
                 let (project, content) = (of.project, Content::of(&bytes));
                 let stored = json!({ "status": "stored", "project": project, "key": key, "size_bytes": bytes.len() });
                 let said = format!("Stored {} bytes under {key} in {project}.", bytes.len());

@@ -1,7 +1,6 @@
 //! `ledger export` and `ledger import`.
 
-use std::fs::File;
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
@@ -12,9 +11,12 @@ use hivebus_workledger::{Embedded, lines};
 use serde_json::json;
 
 use super::{Access, keeper, wait_for};
-use crate::flags::trimmed;
+use crate::flags::{self, trimmed};
 use crate::output::{self, Output};
 use crate::{Exit, Outcome};
+
+/// An export is checked whole, in memory, before any of it is used. A larger ledger goes by project.
+const EXPORT_BYTES: usize = 256 << 20;
 
 #[derive(Args)]
 pub(crate) struct Export {
@@ -56,8 +58,8 @@ impl Export {
             file.is_file() || !file.exists(),
             "{shown} is not a plain file; choose another name"
         );
-        if let Some(earlier) =
-            files::read(&file).with_context(|| format!("cannot replace {shown}"))?
+        if let Some(earlier) = files::read_up_to(&file, EXPORT_BYTES)
+            .with_context(|| format!("cannot replace {shown}"))?
         {
             check_nothing_is_lost(&earlier, &records)
                 .with_context(|| format!("{shown} was left as it is"))?;
@@ -82,7 +84,7 @@ fn check_nothing_is_lost(earlier: &str, records: &[Record]) -> anyhow::Result<()
 
 impl Import {
     pub(super) async fn run(self, out: Output) -> Outcome {
-        let bytes = input(self.file.as_deref(), u64::MAX)?;
+        let bytes = input(self.file.as_deref(), EXPORT_BYTES)?;
         let text =
             String::from_utf8(bytes).context("nothing was imported; save the file as UTF-8")?;
         let records = lines::read(&text).context("nothing was imported")?;
@@ -103,17 +105,9 @@ impl Import {
     }
 }
 
-/// Up to `limit` bytes of a file, or of standard input.
-pub(super) fn input(file: Option<&Path>, limit: u64) -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    match file.filter(|file| *file != Path::new("-")) {
-        Some(file) => File::open(file)
-            .and_then(|opened| opened.take(limit).read_to_end(&mut bytes))
-            .with_context(|| format!("cannot read {}", file.display()))?,
-        None if std::io::stdin().is_terminal() => bail!("name a file, or pipe one in"),
-        None => {
-            std::io::stdin().take(limit).read_to_end(&mut bytes).context("cannot read stdin")?
-        }
-    };
-    Ok(bytes)
+/// A file, or standard input, of at most `limit` bytes.
+pub(super) fn input(file: Option<&Path>, limit: usize) -> anyhow::Result<Vec<u8>> {
+    let file = file.unwrap_or(Path::new("-"));
+    ensure!(file != "-" || !std::io::stdin().is_terminal(), "name a file, or pipe one in");
+    flags::bytes(file, limit)
 }

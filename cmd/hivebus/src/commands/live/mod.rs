@@ -2,7 +2,7 @@
 
 mod wiring;
 
-use std::io::{IsTerminal, Read, Write};
+use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -15,6 +15,9 @@ use crate::connect::Server;
 use crate::output::{self, Output};
 use crate::whoami::{self, Me};
 use crate::{Exit, Outcome};
+
+/// An event holds a tool's whole input and output. One that is larger than this is passed over.
+const EVENT_BYTES: usize = 64 << 20;
 
 #[derive(clap::Args)]
 pub(crate) struct Mcp {
@@ -59,12 +62,15 @@ impl Mcp {
 
 impl Hook {
     pub(crate) fn run(self) -> Outcome {
-        let (mut stdin, mut input) = (std::io::stdin(), Vec::new());
+        let stdin = std::io::stdin();
         ensure!(
             !stdin.is_terminal(),
             "this command is for a coding agent's hooks; `hivebus init` sets them up"
         );
-        _ = stdin.read_to_end(&mut input);
+        // A hook that fails would disturb its agent.
+        let Ok(input) = hivebus_client::files::bytes_of(stdin, EVENT_BYTES) else {
+            return Ok(Exit::Success);
+        };
         let word = self.words.first().map(|word| word.to_string_lossy()).unwrap_or_default();
         match (word.parse(), Home::from_env()) {
             (Ok(cli), Ok(home)) => {
