@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use hivebus_protocol::Code;
+use hivebus_rules::limit;
 use hivebus_screen::Screen;
 use hivebus_threads::{Attachment, Report, Thread, Threads, kind};
 use serde_json::json;
@@ -85,14 +86,17 @@ impl<O: FnMut(Step<'_>)> Collector<O> {
     }
 
     async fn gather(&mut self, sources: Sources) -> Result<Vec<(Attachment, Evidence)>, Error> {
+        // Before the commands, which may change it.
+        let state = checkout::state(&sources.repo)?.map(|state| self.redact(&state));
+        if sources.files.len() + sources.commands.len() + state.iter().len() > limit::EVIDENCE {
+            return Err(Error::TooMany);
+        }
         let open = |path: &Path, screen: &Screen| {
             Source::open(path, &screen.redact(&path.to_string_lossy()), sources.allow_compressed)
         };
         let files = sources.files.iter().map(|path| open(path, &self.screen));
         let files = files.collect::<Result<Vec<_>, _>>()?;
         let mut made = Vec::new();
-        // Before the commands, which may change it.
-        let state = checkout::state(&sources.repo)?.map(|state| self.redact(&state));
         for line in &sources.commands {
             (self.observe)(Step::Running(&self.screen.redact(line)));
             let tally = &mut self.filed.redactions;

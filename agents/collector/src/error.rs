@@ -22,6 +22,9 @@ pub enum Error {
     /// An attachment is past the bus's limit.
     #[error("{0} has more than the {limit} bytes that an artifact may; attach a part of it", limit = limits::ARTIFACT_BYTES)]
     TooLarge(String),
+    /// There is more evidence than a thread holds.
+    #[error("a thread holds at most {limit} pieces of evidence; attach an uncompressed tar archive of them", limit = hivebus_rules::limit::EVIDENCE)]
+    TooMany,
     /// An attachment is compressed, so its secrets would not be found.
     #[error(
         "{0} is compressed, so secrets in it cannot be found; unpack it, or add \

@@ -36,11 +36,14 @@ impl Artifacts {
         offset: u64,
         Chunk(bytes): &Chunk,
     ) -> Result<(), Refusal> {
-        Code::Invalid
-            .unless(offset.saturating_add(bytes.len() as u64) <= limits::ARTIFACT_BYTES, || {
-                format!("an artifact can have at most {} bytes", limits::ARTIFACT_BYTES)
-            })?;
-        let path = self.incoming(sender, id);
+        let (path, limit) = (self.incoming(sender, id), limits::ARTIFACT_BYTES);
+        if offset.saturating_add(bytes.len() as u64) > limit {
+            // A stream shows its length only now, and what came before can never be kept.
+            _ = fs::remove_file(path);
+            return Err(
+                Code::Invalid.because(format!("an artifact can have at most {limit} bytes"))
+            );
+        }
         files::make_private_dir(files::parent(&path)).map_err(failed)?;
         check_disk(&self.dir, self.disk_reserve)?;
         create_private(&path).map_err(failed)?;

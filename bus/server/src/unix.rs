@@ -20,6 +20,8 @@ impl Bus {
     /// reconnects knows whether to start the bus again.
     pub fn listen(&self) -> Result<PathBuf, Error> {
         let path = self.layout().socket();
+        let too_long = "a socket's path takes about 100 bytes at most; use a shorter folder";
+        std::os::unix::net::SocketAddr::from_pathname(&path).map_err(|_| too_long).at(&path)?;
         if fs::symlink_metadata(&path).is_ok_and(|old| old.file_type().is_socket()) {
             if std::os::unix::net::UnixStream::connect(&path).is_ok() {
                 return Err("another bus is listening here; stop it, or use another --db")

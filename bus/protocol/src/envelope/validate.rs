@@ -13,6 +13,9 @@ impl Envelope {
         required("message_id", &self.message_id)?;
         required("thread_id", &self.thread_id)?;
         required("from", &self.from)?;
+        rule(self.kind.len() <= limits::NAME_BYTES, || {
+            format!("unsupported type: a type takes at most {} bytes", limits::NAME_BYTES)
+        })?;
         rule(name::is_type(&self.kind), || format!("unsupported type {:?}", self.kind))?;
         let routed = !self.to.is_empty()
             || !self.scope.is_empty()

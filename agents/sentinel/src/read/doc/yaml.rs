@@ -77,7 +77,10 @@ fn parse(text: &str) -> Result<Doc, Trouble> {
             _ => continue,
         };
         if weight > MAX_EXPANDED_BYTES || height + open.len() > MAX_DEPTH {
-            return Err(Trouble::Unread("its YAML expands or nests too far".into()));
+            return Err(Trouble::Unread(format!(
+                "its YAML nests more than {MAX_DEPTH} levels deep, or expands past {} MiB",
+                MAX_EXPANDED_BYTES >> 20
+            )));
         }
         if anchor != 0 {
             anchors.insert(anchor, (doc.clone(), weight - began, height));
