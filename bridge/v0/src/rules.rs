@@ -96,6 +96,6 @@ impl Store for Rows<'_, '_> {
 fn fault(failure: Failure) -> Fault {
     match failure {
         Failure::Refused(refusal) => Fault::Refused(refusal),
-        Failure::Storage(problem) => Fault::Storage(problem),
+        Failure::Storage(problem) | Failure::Damaged(problem) => Fault::Storage(problem),
     }
 }

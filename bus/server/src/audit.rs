@@ -66,6 +66,9 @@ pub fn verify(
     let (report, registry) = checker.audit.finish()?;
     if let Some(store) = store {
         let fault = |seq, problem: &str| Err(Fault { seq, problem: problem.into() }.into());
+        if let Some(problem) = store.first_damage().at(path)? {
+            return fault(report.entries, &format!("{} is damaged: {problem}", path.display()));
+        }
         if !store.registry().is_ok_and(|stored| stored == registry) {
             return fault(
                 report.entries,

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::artifacts::Artifacts;
 use crate::core::{Core, Failure, Job};
 use crate::error::At;
+use crate::history::History;
 use crate::store::Store;
 use crate::{Config, Error, Layout, session};
 
@@ -34,6 +35,7 @@ pub(crate) struct Shared {
     stopped: CancellationToken,
     /// Fires only if the thread ends as it should.
     closed: CancellationToken,
+    history: Arc<History>,
 }
 
 /// How a connection came in, which decides whether it may claim a free name.
@@ -64,7 +66,7 @@ impl Bus {
         let (core, charter) = Core::open_chartered(config.clone())?;
         let (jobs, inbox) = mpsc::channel();
         let [stopping, stopped, closed] = [(); 3].map(|()| CancellationToken::new());
-        let closing = closed.clone();
+        let (closing, history) = (closed.clone(), core.history.clone());
         // These fire however the thread ends, a panic included.
         let ended = (stopping.clone().drop_guard(), stopped.clone().drop_guard());
         let run = move || {
@@ -84,6 +86,7 @@ impl Bus {
             stopping,
             stopped,
             closed,
+            history,
         })))
     }
 
@@ -116,6 +119,11 @@ impl Bus {
     /// Whether the bus stopped by itself, because its database could no longer even be read.
     pub fn has_failed(&self) -> bool {
         self.0.stopped.is_cancelled() && !self.0.closed.is_cancelled()
+    }
+
+    /// The damage that the bus has met in its database, which makes it stop.
+    pub fn damage(&self) -> Option<Error> {
+        self.0.history.damage()
     }
 
     /// How the bus was opened.

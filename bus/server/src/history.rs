@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use hivebus_protocol::frame::{Cursor, Page, Read};
@@ -37,6 +37,8 @@ pub(crate) struct History {
     /// Whether the index still holds the words of bodies that were pruned.
     stale: AtomicBool,
     closed: AtomicBool,
+    /// The first damage that a reader or the core met in the database.
+    damage: OnceLock<String>,
 }
 
 /// Fills a page up to its limits.
@@ -58,6 +60,7 @@ impl History {
             reading: AtomicU64::new(0),
             stale: AtomicBool::new(false),
             closed: AtomicBool::new(false),
+            damage: OnceLock::new(),
         }
     }
 
@@ -77,8 +80,9 @@ impl History {
         self.reading.fetch_add(1, Relaxed);
         let pager = attempt().or_else(|_| attempt());
         self.reading.fetch_sub(1, Relaxed);
-        let pager = pager.map_err(|error| {
-            Code::Storage.because(format!("the bus cannot read its log: {error}"))
+        let pager = pager.map_err(|error| match error {
+            Error::Damaged { problem, .. } => self.note_damage(problem),
+            error => Code::Storage.because(format!("the bus cannot read its log: {error}")),
         })?;
         let mut page = pager.finish(head);
         if read.before.is_some() {
@@ -115,6 +119,16 @@ impl History {
         }
     }
 
+    /// Has the core stop, so that it builds nothing on a damaged file. Returns what to tell callers.
+    pub(crate) fn note_damage(&self, problem: String) -> Refusal {
+        _ = self.damage.set(problem.clone());
+        Code::Storage.because(self.damaged(problem).to_string())
+    }
+
+    pub(crate) fn damage(&self) -> Option<Error> {
+        self.damage.get().map(|problem| self.damaged(problem.clone()))
+    }
+
     pub(crate) fn note_pruned(&self) {
         self.stale.store(self.layout.index().exists(), Relaxed);
     }
@@ -124,6 +138,10 @@ impl History {
         self.closed.store(true, Relaxed);
         *lock(&self.index) = None;
         lock(&self.readers).clear();
+    }
+
+    fn damaged(&self, problem: String) -> Error {
+        Error::Damaged { path: self.layout.database().into(), problem }
     }
 
     fn fill(

@@ -3,7 +3,6 @@
 //! It is a file of its own, written in the background, so that a send pays nothing for it. It
 //! only proposes entries. The filter and the reader's scope still decide on each one.
 
-use std::io;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::path::Path;
 
@@ -15,7 +14,7 @@ use serde_json::Value;
 
 use crate::Error;
 use crate::error::At;
-use crate::layout::{beside, create_private};
+use crate::layout::{create_private, remove};
 use crate::store::Store;
 
 /// Entries indexed in one step, during which searches wait.
@@ -115,12 +114,7 @@ impl Index {
 
 /// Deletes the index.
 pub(crate) fn discard(path: &Path) -> Result<(), Error> {
-    ["-wal", "-shm", ""].into_iter().try_for_each(|suffix| {
-        match std::fs::remove_file(beside(path, suffix)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at(path),
-            _ => Ok(()),
-        }
-    })
+    remove(path, &["-wal", "-shm", ""])
 }
 
 /// The query for what `filter` wants and `scope` allows, unless that is everything.

@@ -56,6 +56,12 @@ impl Layout {
         self.database.with_extension("artifacts")
     }
 
+    /// The note of how many entries the log had, which exposes a database that has lost some:
+    /// `bus.db-head` for `bus.db`. Whoever replaces the database removes it.
+    pub fn head(&self) -> PathBuf {
+        beside(self.database.canonicalize().as_ref().unwrap_or(&self.database), "-head")
+    }
+
     /// Takes the database for this process, until the result is dropped or the process dies.
     ///
     /// The lock is a file of its own, because closing a second descriptor of the database would
@@ -122,6 +128,14 @@ impl Layout {
 /// Makes an empty file with mode 0600 if there is none. SQLite gives its own files the same mode.
 pub(crate) fn create_private(path: &Path) -> io::Result<()> {
     if path.try_exists()? { Ok(()) } else { private().write(true).open(path).map(drop) }
+}
+
+/// Removes `path` with each of these suffixes, where there is such a file.
+pub(crate) fn remove(path: &Path, suffixes: &[&str]) -> Result<(), Error> {
+    suffixes.iter().try_for_each(|suffix| match fs::remove_file(beside(path, suffix)) {
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error).at(path),
+        _ => Ok(()),
+    })
 }
 
 /// `path` with `suffix` added to its name.

@@ -36,6 +36,7 @@ pub mod recovery;
 mod session;
 mod store;
 mod unix;
+mod witness;
 
 pub use bus::{Bus, Door};
 pub use config::{Clock, Config};

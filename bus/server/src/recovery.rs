@@ -11,8 +11,8 @@ use tempfile::NamedTempFile;
 
 use crate::artifacts::Artifacts;
 use crate::core::Core;
-use crate::error::At;
-use crate::layout::beside;
+use crate::error::{At, is_damage};
+use crate::layout::{beside, remove};
 use crate::store::Store;
 use crate::{Config, Error, Layout, audit, cargo, index};
 
@@ -48,7 +48,11 @@ pub fn backup(database: &Path, to: &Path) -> Result<Carried, Error> {
         return Err("it exists, and a backup never overwrites; choose a new name").at(to);
     }
     // An artifact is stored before its entry, so every one that the copy names is there.
-    let copy = copy(database, to)?;
+    let source = Store::reader(database)?;
+    // If this process is killed, the name says what was left behind.
+    let prefix = beside(to.file_name().unwrap_or_default().as_ref(), ".partial-");
+    let copy = tempfile::Builder::new().prefix(&prefix).tempfile_in(files::parent(to)).at(to)?;
+    fill(&copy, &source, database)?;
     let carried = cargo::load(copy.path(), &Artifacts::of(&Config::new(database)))?;
     copy.persist_noclobber(to).at(to)?;
     files::sync_parent(to).at(to)?;
@@ -61,10 +65,19 @@ pub fn backup(database: &Path, to: &Path) -> Result<Carried, Error> {
 /// database is kept beside the new one.
 pub fn restore(backup: &Path, config: &Config) -> Result<Restored, Error> {
     let layout = Layout::of(&config.database);
-    Store::reader(backup)?;
+    let source = Store::reader(backup)?;
     let _lock = layout.lock()?;
     let database = config.database.canonicalize().at(&config.database)?;
-    let staged = copy(backup, &database)?.into_temp_path();
+    // The lock makes this name ours, so it also clears away what a killed restore left.
+    let staging = beside(&database, ".restoring");
+    remove(&staging, &["-journal", "-wal", "-shm", ""])?;
+    let staged = tempfile::Builder::new()
+        .prefix(staging.file_name().unwrap_or_default())
+        .rand_bytes(0)
+        .tempfile_in(files::parent(&staging))
+        .at(&staging)?;
+    fill(&staged, &source, backup)?;
+    let staged = staged.into_temp_path();
     let entries = audit::verify(&staged, Vec::new(), |_| {})?.entries;
     let carried = cargo::unload(&staged, &Artifacts::of(config))?;
 
@@ -88,8 +101,12 @@ pub fn restore(backup: &Path, config: &Config) -> Result<Restored, Error> {
             fs::rename(beside(&database, suffix), beside(kept, suffix)).at(&database)?;
         }
     }
+    // Beside an emptied database there may be one too.
+    remove(&database, &["-wal", "-shm"])?;
     index::discard(&layout.index())?;
     staged.persist(&database).at(&database)?;
+    // This goes last. Until now it kept a bus from serving what a killed restore had left.
+    remove(&layout.head(), &[""])?;
     files::sync_parent(&database).at(&database)?;
     Ok(Restored { entries, carried, charter, operator_reset, previous })
 }
@@ -105,11 +122,11 @@ pub fn reset_operator(config: &Config) -> Result<Charter, Error> {
     core.recharter(Reason::OperatorReset, operator.key())
 }
 
-/// A durable copy of `from`, in a temporary file beside `near`.
-fn copy(from: &Path, near: &Path) -> Result<NamedTempFile, Error> {
-    let source = Store::reader(from)?;
-    let copy = NamedTempFile::new_in(files::parent(near)).at(near)?;
-    source.copy_to(copy.path()).at(from)?;
-    copy.as_file().sync_all().at(near)?;
-    Ok(copy)
+/// Makes the empty file `copy` a durable copy of `source`, which is the database at `path`.
+fn fill(copy: &NamedTempFile, source: &Store, path: &Path) -> Result<(), Error> {
+    match source.copy_to(copy.path()) {
+        Err(error) if is_damage(&error) => Err(error).at(path),
+        copied => copied.at(copy.path()),
+    }?;
+    copy.as_file().sync_all().at(copy.path())
 }

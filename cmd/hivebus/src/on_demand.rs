@@ -101,8 +101,13 @@ impl OnDemand {
 pub(crate) async fn take_turn(layout: &Layout) -> io::Result<File> {
     let path = layout.database().with_added_extension("start");
     let wait = move || {
-        files::make_private_dir(files::parent(&path))?;
-        let turn = File::create(&path)?;
+        let folder = files::parent(&path);
+        let unwritable = |error| {
+            io::Error::other(format!("{}: {error}; make that folder writable", folder.display()))
+        };
+        let turn = files::make_private_dir(folder)
+            .and_then(|()| File::create(&path))
+            .map_err(unwritable)?;
         turn.lock().map(|()| turn)
     };
     tokio::task::spawn_blocking(wait).await?

@@ -126,6 +126,7 @@ async fn replace(named: &Path, artifacts: &Path) -> Result<Option<Imported>, Cau
     imported.backup = free_backup_name(database);
     copy.persist_noclobber(&imported.backup)?;
     absent_is_fine(fs::remove_file(beside(database, "-shm")))?;
+    absent_is_fine(fs::remove_file(own.head()))?;
     files::sync_parent(database)?;
 
     fs::rename(&whole, database)?;

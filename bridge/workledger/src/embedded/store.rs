@@ -177,4 +177,5 @@ pub(super) fn failed(error: rusqlite::Error) -> Failure {
     }
 }
 
-const REBUILD: &str = "stop the bus and move the file away, and it is built again from the log";
+const REBUILD: &str =
+    "stop the bus and move its .ledger file away, and that is built again from the log";

@@ -30,9 +30,10 @@ use hivebus_protocol::{
 pub(crate) use self::calls::{Call, Op, Topic};
 pub(crate) use self::link::Checked;
 pub(crate) use self::roster::Peer;
-use crate::error::At;
+use crate::error::{At, is_damage};
 use crate::history::History;
 use crate::store::Store;
+use crate::witness::{Seen, Witness};
 use crate::{Config, Error, Layout};
 
 /// Jobs in one transaction. More would keep the first of them waiting for little gain.
@@ -66,6 +67,9 @@ pub enum Failure {
     /// The database failed, and the whole transaction is undone.
     #[error("{0}")]
     Storage(String),
+    /// The database's file is damaged. The transaction is undone, and the bus stops.
+    #[error("{0}")]
+    Damaged(String),
 }
 
 pub(crate) struct Core {
@@ -121,18 +125,24 @@ impl Core {
             resting_until: None,
             config,
         };
-        core.load().at(&core.config.database)?;
+        core.load().inspect_err(|_| _ = core.store.leave_untouched()).at(&core.config.database)?;
         Ok(core)
     }
 
-    /// Runs jobs until told to stop, then closes the database.
+    /// Runs jobs until it is told to stop or damage is met, then closes the database.
     pub(crate) fn run(mut self, jobs: &Receiver<Job>) {
+        let mut witness = Witness::of(&Layout::of(&self.config.database));
         let mut running = true;
-        while running {
+        while running && self.history.damage().is_none() {
+            witness.note(Seen { entries: self.log.head, damaged: false });
             let first = match self.idle_for() {
                 Some(timeout) => jobs.recv_timeout(timeout),
                 None => jobs.recv().map_err(Into::into),
             };
+            // A reader may have met damage meanwhile.
+            if self.history.damage().is_some() {
+                break;
+            }
             running = !matches!(first, Err(RecvTimeoutError::Disconnected));
             self.now = self.config.clock.now();
             self.attempt(|core| {
@@ -149,8 +159,13 @@ impl Core {
             }
             self.commit();
         }
-        self.attempt(|core| core.checkpoint().map(drop));
-        self.commit();
+        if self.history.damage().is_none() {
+            self.attempt(|core| core.checkpoint().map(drop));
+            self.commit();
+        }
+        let damaged = self.history.damage().is_some();
+        witness.note(Seen { entries: self.log.head, damaged });
+        _ = damaged.then(|| self.store.leave_untouched());
         self.history.close();
     }
 
@@ -224,13 +239,13 @@ impl Core {
 
     /// A storage failure undoes the open transaction, and fails every job that was in it.
     fn refusal(&mut self, failure: Failure) -> Refusal {
-        let problem = match failure {
-            Failure::Refused(refusal) => return refusal,
-            Failure::Storage(problem) => problem,
-        };
         let database = self.config.database.display();
-        let refusal = Code::Storage
-            .because(format!("the bus cannot use {database}: {problem}; check the disk"));
+        let refusal = match failure {
+            Failure::Refused(refusal) => return refusal,
+            Failure::Storage(problem) => Code::Storage
+                .because(format!("the bus cannot use {database}: {problem}; check the disk")),
+            Failure::Damaged(problem) => self.history.note_damage(problem),
+        };
         tracing::error!("{refusal}");
         self.resting_until = Some(Instant::now() + RETRY);
         if self.store.is_writing() {
@@ -329,7 +344,10 @@ type ByMailbox<T> = HashMap<Mailbox, T>;
 
 impl From<rusqlite::Error> for Failure {
     fn from(error: rusqlite::Error) -> Self {
-        Self::Storage(error.to_string())
+        match is_damage(&error) {
+            true => Self::Damaged(error.to_string()),
+            false => Self::Storage(error.to_string()),
+        }
     }
 }
 

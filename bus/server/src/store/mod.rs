@@ -1,6 +1,7 @@
 //! The database. All SQL on it is in this module.
 
 mod audit;
+mod check;
 mod judged;
 mod link;
 mod log;
@@ -87,5 +88,6 @@ fn json<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
 }
 
 fn damaged(column: usize, error: serde_json::Error) -> rusqlite::Error {
-    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, error.into())
+    let problem = format!("a row is damaged ({error}), as `hivebus audit verify` shows");
+    rusqlite::Error::FromSqlConversionFailure(column, Type::Text, problem.into())
 }

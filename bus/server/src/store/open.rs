@@ -11,8 +11,9 @@ use rusqlite::config::DbConfig::{
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
 use super::Store;
-use crate::Error;
-use crate::error::At;
+use crate::error::{At, MAKE_WRITABLE};
+use crate::witness::Seen;
+use crate::{Error, Layout};
 
 /// "hive", in SQLite's header.
 const APPLICATION_ID: u32 = 0x6869_7665;
@@ -24,10 +25,21 @@ impl Store {
     /// Opens the database for the one writer, creating or migrating it. The caller holds the lock.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         Self::recognise(path)?;
+        let seen = Seen::of(&Layout::of(path));
+        // SQLite would delete the write-ahead log of an empty file.
+        if path.metadata().at(path)?.len() == 0 {
+            seen.check(path, 0)?;
+        }
         let store = Self::connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        if store.db.is_readonly(rusqlite::MAIN_DB).at(path)? {
+            return Err(format!("it is read-only; {MAKE_WRITABLE}")).at(path);
+        }
         // A newer schema may so far be only in the write-ahead log.
-        store.db.set_db_config(LEAVE_UNTOUCHED, true).at(path)?;
+        store.leave_untouched().at(path)?;
         let version = store.version(path)?;
+        if version > 0 {
+            store.check(path, seen)?;
+        }
         store.db.set_db_config(LEAVE_UNTOUCHED, false).at(path)?;
         // macOS's fsync does not reach the disk; `fullfsync` does.
         store.db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON").at(path)?;
@@ -46,6 +58,11 @@ impl Store {
         store.db.set_db_config(STABLE_PLANS, true).at(path)?;
 
         Ok(store)
+    }
+
+    /// Keeps SQLite from folding the write-ahead log into the file when it closes.
+    pub(crate) fn leave_untouched(&self) -> super::Result<()> {
+        self.db.set_db_config(LEAVE_UNTOUCHED, true).map(drop)
     }
 
     /// Opens an existing database for reading, whether or not its bus is running.
@@ -72,6 +89,10 @@ impl Store {
     pub(crate) fn recognise(path: &Path) -> Result<(), Error> {
         if !path.exists() {
             return Ok(());
+        }
+        // Opening a named pipe would wait for ever.
+        if !path.is_file() {
+            return Err(Error::Foreign(path.into()));
         }
         let absolute = std::path::absolute(path).at(path)?;
         let escaped: String =
@@ -109,6 +130,7 @@ impl Store {
         }
         let version = pragma("user_version").at(path)? as u32;
         match version as usize {
+            0 => Err(Error::Damaged { path: path.into(), problem: "it has no version".into() }),
             known if known <= MIGRATIONS.len() => Ok(known),
             _ => Err(Error::Newer { path: path.into(), version }),
         }

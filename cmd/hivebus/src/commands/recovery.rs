@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use hivebus_client::{Home, Pins, ssh_agent};
 use hivebus_protocol::control::Charter;
-use hivebus_server::{Config, Error, recovery};
+use hivebus_server::{Config, Error, audit, recovery};
 use serde_json::json;
 
 use super::custody;
@@ -48,29 +48,42 @@ impl Backup {
         let recovery::Carried { artifacts, lost } =
             recovery::backup(layout.database(), &self.file)?;
         report_lost(&lost);
+        // Otherwise the day of the restore would be the first to tell. The file is still kept.
+        let fault = match audit::verify(&self.file, Vec::new(), |_| {}) {
+            Err(Error::Audit(fault)) => Some(fault.to_string()),
+            verdict => verdict.map(|_| None)?,
+        };
+        if let Some(fault) = &fault {
+            let database = layout.database().display();
+            tracing::error!(
+                "Error: this backup cannot be restored, because {database} fails at {fault}; keep your earlier backups"
+            );
+        }
         let (file, key) = (self.file.to_string_lossy(), layout.operator_key());
         let copy = Some(ssh_agent::protected_copy(&key)).filter(|copy| copy.exists());
         let copy = copy.map(|copy| format!(" and {}", copy.display())).unwrap_or_default();
-        out.show(&json!({ "status": "saved", "file": file, "artifacts": artifacts, "lost_artifacts": lost }), || {
+        out.show(&json!({ "status": "saved", "file": file, "artifacts": artifacts, "lost_artifacts": lost, "fault": fault }), || {
             format!("Saved {file}. It holds no keys: keep a copy of {}{copy} too.", key.display())
         })?;
-        Ok(Exit::verified(lost.is_empty()))
+        Ok(Exit::verified(lost.is_empty() && fault.is_none()))
     }
 }
 
 impl Restore {
     pub(super) fn run(self, out: Output) -> Outcome {
         whoami::refuse_agents()?;
-        let restored =
-            match recovery::restore(&self.file, &Config::new(self.database.layout()?.database())) {
-                Err(Error::Audit(fault)) => {
-                    tracing::error!(
-                        "Error: nothing was restored, because the backup fails at {fault}"
-                    );
-                    return Ok(Exit::Unverified);
-                }
-                restored => restored?,
-            };
+        let restored = match recovery::restore(
+            &self.file,
+            &Config::new(self.database.layout()?.database()),
+        ) {
+            Err(Error::Audit(fault)) => {
+                tracing::error!(
+                    "Error: nothing was restored, because the backup fails at {fault}; use an earlier one"
+                );
+                return Ok(Exit::Unverified);
+            }
+            restored => restored?,
+        };
         pin_operator(&restored.charter)?;
         let recovery::Carried { artifacts, lost } = &restored.carried;
         report_lost(lost);

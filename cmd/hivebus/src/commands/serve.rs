@@ -124,6 +124,7 @@ impl Serve {
         if let Ok(Some(quic)) = quic {
             quic.close().await;
         }
+        bus.damage().map_or(Ok(()), Err)?;
         drained?;
         anyhow::ensure!(
             !bus.has_failed(),

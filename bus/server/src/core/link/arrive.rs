@@ -156,7 +156,7 @@ impl Core {
         let judged = self.registry.judge_far(site, envelope, self.log.head + 1).map(drop);
         let repeat = self.repeat_of(&route.id, &route.from, envelope.text().text());
         match (route.kind.as_str(), Lane::of(&route.kind), judged, repeat) {
-            (_, _, _, Err(failure @ Failure::Storage(_))) => Err(failure),
+            (_, _, _, Err(failure @ (Failure::Storage(_) | Failure::Damaged(_)))) => Err(failure),
             (_, _, _, Ok(Some(_))) => Ok(()),
             (_, _, Err(refusal @ Refusal { code: Code::Invalid | Code::BadSignature, .. }), _) => {
                 Err(refusal.into())
