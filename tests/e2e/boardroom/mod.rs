@@ -34,17 +34,17 @@ fn messages(batch: &Value) -> Vec<Value> {
     batch["messages"].as_array().unwrap().iter().map(|item| item["message"].clone()).collect()
 }
 
-fn bodies(batch: &Value) -> Vec<String> {
+pub fn bodies(batch: &Value) -> Vec<String> {
     messages(batch).iter().map(|message| message["body"].as_str().unwrap().into()).collect()
 }
 
 #[track_caller]
-fn unread(world: &World, name: &str) -> Vec<String> {
+pub fn unread(world: &World, name: &str) -> Vec<String> {
     bodies(&world.ok(&format!("inbox --agent {name}")))
 }
 
 #[track_caller]
-fn rows(ran: Ran) -> Vec<Value> {
+pub fn rows(ran: Ran) -> Vec<Value> {
     ran.success().stdout.lines().map(parsed).collect()
 }
 
@@ -54,12 +54,12 @@ fn parsed(line: &str) -> Value {
 
 /// What was said in the entries that `log` shows with these arguments.
 #[track_caller]
-fn logged(world: &World, arguments: &str) -> Vec<String> {
+pub fn logged(world: &World, arguments: &str) -> Vec<String> {
     let rows = rows(world.run(&format!("log {arguments}")));
     rows.iter().filter_map(|row| row["text"].as_str().map(Into::into)).collect()
 }
 
-fn key_of(world: &World, name: &str) -> String {
+pub fn key_of(world: &World, name: &str) -> String {
     world.home().identity(name).unwrap().key().public().to_string()
 }
 

@@ -21,9 +21,14 @@ impl Rig {
     pub fn new(settings: &str) -> Self {
         let world = World::new();
         world.repo("app");
-        let rig = Self { up: None, pids: BTreeMap::new(), world };
+        let rig = Self::around(world);
         rig.settings(settings);
         rig
+    }
+
+    /// For a world that has its repository and settings already.
+    pub fn around(world: World) -> Self {
+        Self { up: None, pids: BTreeMap::new(), world }
     }
 
     /// As [`new`](Self::new), and started.
