@@ -15,6 +15,7 @@ use crate::core::{Core, Failure, Job};
 use crate::error::At;
 use crate::history::History;
 use crate::store::Store;
+use crate::witness::Witness;
 use crate::{Config, Error, Layout, session};
 
 /// A running bus. Clones are handles to the same one.
@@ -64,6 +65,7 @@ impl Bus {
         Store::recognise(&config.database)?;
         let lock = Layout::of(&config.database).lock()?;
         let (core, charter) = Core::open_chartered(config.clone())?;
+        let witness = Witness::of(&Layout::of(&config.database));
         let (jobs, inbox) = mpsc::channel();
         let [stopping, stopped, closed] = [(); 3].map(|()| CancellationToken::new());
         let (closing, history) = (closed.clone(), core.history.clone());
@@ -71,7 +73,7 @@ impl Bus {
         let ended = (stopping.clone().drop_guard(), stopped.clone().drop_guard());
         let run = move || {
             Artifacts::of(&core.config).sweep();
-            core.run(&inbox);
+            core.run(&inbox, witness);
             closing.cancel();
             drop((lock, ended));
         };

@@ -101,7 +101,7 @@ fn blobs_come_back_byte_for_byte_and_metadata_is_merged() {
         assert!(got.status.success() && got.stdout == bytes, "{key}");
     }
     assert_eq!(world.ok("ledger blob list app")["keys"], json!(["empty", "memory/a.md", "raw"]));
-    world.pipe("ledger blob put app big", vec![0; (256 << 10) + 1]).fails("at most 262144 bytes");
+    world.pipe("ledger blob put app big", vec![0; (256 << 10) + 1]).fails("limit of 262144 bytes");
     world.pipe("ledger blob put app ../up", "x").fails("no empty, . or .. part");
     world.run("ledger blob get app absent").fails("has no blob");
 

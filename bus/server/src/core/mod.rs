@@ -130,8 +130,7 @@ impl Core {
     }
 
     /// Runs jobs until it is told to stop or damage is met, then closes the database.
-    pub(crate) fn run(mut self, jobs: &Receiver<Job>) {
-        let mut witness = Witness::of(&Layout::of(&self.config.database));
+    pub(crate) fn run(mut self, jobs: &Receiver<Job>, mut witness: Witness) {
         let mut running = true;
         while running && self.history.damage().is_none() {
             witness.note(Seen { entries: self.log.head, damaged: false });
