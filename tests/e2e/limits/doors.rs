@@ -140,22 +140,6 @@ fn http_requests_just_under_their_limits_work_and_those_over_are_refused() {
 }
 
 #[test]
-#[ignore = "needs 1 GiB of disk and half a minute; run tests/run"]
-fn an_endless_upload_is_refused_and_removed() {
-    let world = Capped::new();
-    let client = async {
-        let ann = world.home().connect("ann").await.unwrap();
-        ann.upload("endless", tokio::io::repeat(0)).await.map(drop)
-    };
-    // A gibibyte in a debug build may outlast the harness's deadline.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let refused = runtime.block_on(async { tokio::time::timeout(10 * PATIENCE, client).await });
-    assert!(refused.unwrap().unwrap_err().to_string().contains("1073741824"));
-    let mut left = std::fs::read_dir(world.path(".hivebus/bus.artifacts/incoming")).unwrap();
-    assert!(left.all(|file| file.unwrap().metadata().unwrap().len() == 0));
-}
-
-#[test]
 #[ignore = "needs 5,000 open files; run tests/run"]
 fn the_bus_takes_4096_connections_and_tells_the_next() {
     let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);

@@ -68,8 +68,12 @@ async fn only_bytes_that_were_uploaded_can_be_signed_for() {
 #[tokio::test]
 async fn an_upload_is_refused_past_the_limit_and_on_a_full_disk() {
     let rig = Rig::new();
-    let past = Request::Upload { id: "big".into(), offset: ARTIFACT_BYTES, bytes: Chunk(vec![0]) };
-    let reply = Raw::log_in(&rig, "ann").await.attempt(past).await;
+    let byte_at = |offset: u64| Request::Upload { id: "big".into(), offset, bytes: Chunk(vec![0]) };
+    let uploads = || fs::read_dir(rig.bus().layout().artifacts().join("incoming")).unwrap().count();
+    Raw::log_in(&rig, "ann").await.attempt(byte_at(ARTIFACT_BYTES - 1)).await;
+    assert_eq!(uploads(), 1);
+    let reply = Raw::log_in(&rig, "ann").await.attempt(byte_at(ARTIFACT_BYTES)).await;
+    assert_eq!(uploads(), 0);
     assert!(matches!(&reply, Some(Reply::Refused(no)) if no.code == Code::Invalid), "{reply:?}");
     rig.restart(|config| config.disk_reserve = u64::MAX).await;
     refused(rig.client("ann").await.upload("small", &b"x"[..]).await, Code::Storage);
