@@ -13,9 +13,15 @@ use crate::{Exit, Outcome};
 #[derive(Subcommand)]
 pub(crate) enum Conformance {
     /// Check the payload files in a folder
-    Fixtures { dir: PathBuf },
+    Fixtures {
+        /// The folder, with one .json file for each case
+        dir: PathBuf,
+    },
     /// Check a file of signing vectors
-    Vectors { file: PathBuf },
+    Vectors {
+        /// A file like the signing-vectors.json that `conformance export` writes
+        file: PathBuf,
+    },
     /// Try a running server, case by case
     Server {
         /// Such as http://127.0.0.1:7081
@@ -32,6 +38,7 @@ pub(crate) enum Conformance {
     },
     /// Write golden fixtures, JSON Schemas and vectors for other languages
     Export {
+        /// The folder to write into
         dir: PathBuf,
         /// Replace files that differ
         #[arg(long)]

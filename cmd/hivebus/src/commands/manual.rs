@@ -152,6 +152,21 @@ mod tests {
     }
 
     #[test]
+    fn each_command_keeps_its_own_description_and_explains_each_flag() {
+        let mut commands = vec![<Cli>::command().disable_help_subcommand(true)];
+        while let Some(mut command) = commands.pop() {
+            let (name, about) = (command.get_name().to_owned(), command.get_about().cloned());
+            commands.extend(command.get_subcommands().cloned());
+            // This adds the deferred flags, whose struct's doc comment would win.
+            command.build();
+            assert!(about.is_some() && command.get_about() == about.as_ref(), "{name}");
+            for flag in command.get_arguments().filter(|flag| !flag.is_hide_set()) {
+                assert!(flag.get_help().is_some() || command.is_hide_set(), "{name} {flag}");
+            }
+        }
+    }
+
+    #[test]
     fn the_reference_in_the_docs_is_current() {
         let published = include_str!("../../../../docs/commands.md");
         assert!(reference(&all()) == published, "run `hivebus manual > docs/commands.md`");

@@ -33,7 +33,7 @@ use crate::output::one_line;
 use crate::whoami::Me;
 use crate::{Exit, Outcome};
 
-/// A thread, on a bus, and who is acting.
+// A thread, on a bus, and who is acting. As a doc comment, this would replace each command's help.
 #[derive(Args, Debug)]
 struct Target {
     /// The thread's id, as `hivebus thread list` shows it
