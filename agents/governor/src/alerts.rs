@@ -35,7 +35,7 @@ pub(crate) fn plan(Governor { board, orders }: &Governor, plan: &mut Plan<Draft>
         wanted.push(Alert {
             key: format!("unclaimed:{name}"),
             text,
-            fix: Some("hivebus up".into()),
+            fix: Some(format!("hivebus run worker-{name}")),
         });
     }
     wanted.extend(orders.alerts().take(TASK_ALERTS));

@@ -99,7 +99,7 @@ pub async fn run(
             error = &mut fitness => break Err(error),
         }
     };
-    let stopping = Readiness { unable: Some("its worker has stopped".into()) };
+    let stopping = Readiness { unable: Some(Readiness::STOPPED.into()) };
     // The governor hears first that the worker is gone, or it would hand the tasks straight back.
     let parting = async { tokio::join!(biased; client.publish(&stopping), shift.end()) };
     _ = tokio::time::timeout(PARTING, parting).await;

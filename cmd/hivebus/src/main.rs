@@ -4,6 +4,7 @@ mod commands;
 mod connect;
 mod flags;
 mod on_demand;
+mod outage;
 mod output;
 mod secrets;
 mod session;

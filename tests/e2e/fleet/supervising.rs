@@ -209,6 +209,41 @@ fn a_running_fleet_follows_a_new_policy() {
 }
 
 #[test]
+fn whatever_waits_for_a_stopped_bus_says_so_once_and_says_when_it_is_back() {
+    let mut rig = Rig::up(PLAIN);
+    let answerer = rig.answerer("app", "app");
+    rig.ok("stop");
+    for waiting in [rig.supervisor(), &answerer] {
+        waiting.await_stderr("The bus has gone away. Waiting for it");
+    }
+    rig.ok("who");
+    for waiting in [rig.supervisor(), &answerer] {
+        waiting.await_stderr("The bus is back.");
+    }
+    assert_eq!(rig.ok("task add --wait Nothing")["state"], "done");
+    assert!(!rig.stop().contains("The bus"));
+}
+
+#[test]
+fn a_task_that_lacks_a_worker_names_a_step_that_helps() {
+    let mut rig = Rig::new(&PLAIN.replace(
+        r#"command = "true""#,
+        "command = 'true'\ngateway = { url = 'https://gateway.invalid', key_env = 'UNSET' }",
+    ));
+    rig.start("");
+    let id = rig.ok("task add Work")["id"].take();
+    let next_step = |rig: &Rig, why: &str| {
+        eventually(why, || {
+            let mut wait = rig.ok(&format!("task show {id}"))["waiting"].take();
+            wait["why"].to_string().contains(why).then(|| wait["fix"].take())
+        })
+    };
+    assert_eq!(next_step(&rig, "set UNSET"), "hivebus fleet");
+    rig.stop();
+    assert_eq!(next_step(&rig, "its worker has stopped"), "hivebus up");
+}
+
+#[test]
 fn a_revoked_role_stays_revoked_and_the_notify_command_hears_of_it() {
     let notify = r#"notify = 'cat >> $WORLD/alerts; printf %s "$HIVEBUS_ALERT" > $WORLD/text'"#;
     let mut rig = Rig::new(&format!("{notify}\n{PLAIN}"));

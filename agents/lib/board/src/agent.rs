@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use hivebus_contracts::policy::Watchdog;
-use hivebus_contracts::work::Course;
+use hivebus_contracts::work::{Course, Readiness};
 use hivebus_protocol::Time;
 use serde::{Deserialize, Serialize};
 
@@ -56,6 +56,11 @@ impl AgentRecord {
             return None;
         }
         Some(self.workers.values().flatten().next().map_or("its worker has not started", |why| why))
+    }
+
+    /// Whether none of its workers runs, as opposed to one that runs and lacks something.
+    pub(crate) fn has_no_worker(&self) -> bool {
+        self.workers.values().all(|unable| unable.as_deref() == Some(Readiness::STOPPED))
     }
 
     /// The restarts that still count, if it was healthy from its last backoff until `healthy_until`.

@@ -55,10 +55,14 @@ impl Board {
         } else if record.signed_out {
             Self::sign_in_wait(name)
         } else if let Some(why) = record.unable() {
-            Wait::new(Cause::Worker, format!("{name} takes no work: {why}")).fixed_by("up")
+            // A worker that runs has raised an alert, which holds the whole remedy.
+            let fix = if record.has_no_worker() { "up" } else { "fleet" };
+            Wait::new(Cause::Worker, format!("{name} takes no work: {why}")).fixed_by(fix)
         } else if now < record.absent_until {
             let why = format!("no worker of {name} claimed its last task");
-            Wait::new(Cause::Worker, why).fixed_by("up").until(record.absent_until)
+            Wait::new(Cause::Worker, why)
+                .fixed_by(format!("run worker-{name}"))
+                .until(record.absent_until)
         } else if now < record.backoff_until {
             Wait::new(Cause::Backoff, format!("{name} was restarted, and is backing off"))
                 .fixed_by(format!("resume --agent {name}"))

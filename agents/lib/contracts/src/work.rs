@@ -309,6 +309,11 @@ pub struct Readiness {
     pub unable: Option<String>,
 }
 
+impl Readiness {
+    /// The reason that a worker gives as it ends.
+    pub const STOPPED: &str = "its worker has stopped";
+}
+
 payloads! {
     Add = "work.add",
     Assign = "work.assign" by GOVERNOR,

@@ -9,6 +9,7 @@ use hivebus_server::Layout;
 use hivebus_v0::Http;
 
 use crate::on_demand::OnDemand;
+use crate::outage::Reported;
 
 /// Where a bus is.
 pub(crate) enum Address {
@@ -22,7 +23,7 @@ pub(crate) enum Address {
 
 impl Address {
     pub(super) async fn connect(&self, options: Options) -> anyhow::Result<Client> {
-        let transport = self.transport();
+        let transport = Arc::new(Reported::new(self.transport()));
         let connected = Client::connect(transport.clone(), options.clone()).await;
         let Self::Home(home) = self else { return Ok(connected?) };
         let greeting = match &connected {

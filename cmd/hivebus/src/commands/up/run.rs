@@ -58,6 +58,9 @@ async fn play(part: &Part, client: &Client, place: &Place) -> anyhow::Result<()>
 impl Run {
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
         whoami::refuse_agents()?;
+        if self.supervised {
+            crate::outage::hush();
+        }
         let (interrupted, parts_itself) = (crate::commands::interruption()?, Cell::new(false));
         let dropped = async {
             interrupted.await;
