@@ -1,5 +1,6 @@
 //! A task's way to the branch, with nothing but the fleet in between.
 
+use rustix::process::{Signal, kill_process};
 use serde_json::json;
 
 use super::{APP, CRITIC, coder, text_of};
@@ -45,6 +46,19 @@ fn from_the_starter_to_a_proven_merge(first_lines: &str) {
     assert_eq!(rig.ok(&format!("task show {task}"))["state"], "done");
     assert_eq!(rig.ok("evidence verify main --repo app --log")["verified"], true);
     rig.await_event("alert.clear", |clear| clear["key"] == alert["key"]);
+}
+
+#[test]
+fn waiting_for_a_task_lasts_until_a_slow_relay_has_opened_its_change() {
+    let rig = Rig::up(&format!("{APP}{}", coder("sunny")));
+    kill_process(rig.pid_of("relay"), Signal::STOP).unwrap();
+    let adding = rig.spawn("task add --wait 'Write a note'");
+    eventually("the task is proposed", || {
+        rig.run("task list").stdout.contains("the relay has yet to propose").then_some(())
+    });
+    kill_process(rig.pid_of("relay"), Signal::CONT).unwrap();
+    let task = adding.finish().success().json();
+    assert!(text_of(&task["waiting"]["fix"]).starts_with("hivebus pr show c-"));
 }
 
 #[test]

@@ -1,18 +1,25 @@
 //! `task add`.
 
+use std::time::Duration;
+
 use anyhow::{bail, ensure};
 use clap::Args;
 use hivebus_board::{Stage, TASK_BYTES};
 use hivebus_client::now;
 use hivebus_contracts::policy::Policy;
-use hivebus_contracts::work;
+use hivebus_contracts::{role, work};
 use hivebus_protocol::fresh_id;
 use serde_json::json;
 
-use super::{Access, Desk, NOT_RUNNING, choose, governor_runs, person, policy, reason, show};
+use super::{
+    Access, Desk, NOT_RUNNING, choose, governor_runs, is_online, person, policy, reason, show,
+};
 use crate::flags::{trimmed, words_or_stdin};
 use crate::output::Output;
 use crate::{Exit, Outcome};
+
+/// How long `--wait` gives the relay to open a finished task's change. It needs milliseconds.
+const PROPOSING: Duration = Duration::from_secs(10);
 
 #[derive(Args)]
 pub(crate) struct Add {
@@ -80,6 +87,15 @@ async fn see_through(mut desk: Desk, id: &str, out: Output) -> Outcome {
     let mut told = None;
     loop {
         let task = desk.find(id).await?;
+        // The next command of a script is about the change, so that has to exist.
+        if task.stage == Stage::Proposed
+            && !desk.board().changes().any(|change| change.task.as_deref() == Some(id))
+            && is_online(&desk.client, role::RELAY).await?
+            && let Ok(changed) = tokio::time::timeout(PROPOSING, desk.view.changed()).await
+        {
+            changed?;
+            continue;
+        }
         if !matches!(task.stage, Stage::Queued | Stage::Running) {
             show::task(&desk, &task, out).await?;
             let well = matches!(task.stage, Stage::Done | Stage::Proposed);

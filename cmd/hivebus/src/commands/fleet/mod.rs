@@ -146,7 +146,11 @@ fn choose<'a>(
 }
 
 async fn governor_runs(client: &Client) -> anyhow::Result<bool> {
-    Ok(client.who(Who::Holding(role::GOVERNOR.into())).await?.iter().any(|holder| holder.online))
+    is_online(client, role::GOVERNOR).await
+}
+
+async fn is_online(client: &Client, role: &str) -> anyhow::Result<bool> {
+    Ok(client.who(Who::Holding(role.into())).await?.iter().any(|holder| holder.online))
 }
 
 /// The person behind the operator's key, for the log.
