@@ -67,3 +67,12 @@ fn without_a_forge_an_issue_is_a_work_order() {
     let order = rig.run(&format!("ledger show app/{number}")).success().stdout;
     assert!(order.contains("Often.") && order.contains("Also on arm64.\\n\\nFrom dev"), "{order}");
 }
+
+#[test]
+fn an_agent_without_a_grant_is_told_the_one_grant_that_is_enough() {
+    let rig = Rig::up(&agentless(""));
+    rig.commit("notes/a.md", "sunny\n");
+    let refused = rig.run_in("dev", "pr open --agent dev").fails("dev may not see changes");
+    rig.ok(refused.stderr.split('`').nth(1).unwrap().strip_prefix("hivebus ").unwrap());
+    rig.run_in("dev", "pr open --agent dev").success();
+}

@@ -116,7 +116,7 @@ fn a_flag_is_lifted_only_by_a_maintainer_who_says_so() {
             .stdout
             .contains("sensitive_path: CODEOWNERS")
     );
-    rig.run(&format!("approve {id}")).fails("--lift");
+    assert!(rig.run(&format!("approve {id}")).exits(3).stderr.contains("--lift"));
     rig.run(&format!("approve {id} --lift --as dev")).exits(3);
     counterfeit::<Lift>(&rig, &id, "operator", json!({}));
     assert_stopped(&rig, &id, "sentinel");

@@ -16,8 +16,8 @@ use hivebus_client::Client;
 use hivebus_client::participant::View;
 use hivebus_contracts::policy::{Policy, Repo};
 use hivebus_contracts::request::{self, Answer};
-use hivebus_contracts::{change, work};
-use hivebus_protocol::{Envelope, Payload};
+use hivebus_contracts::{change, role, work};
+use hivebus_protocol::{Code, Envelope, Payload};
 use hivebus_rules::merge::{Change, Changes};
 use serde::Serialize;
 
@@ -82,7 +82,17 @@ impl Body {
 
 impl Counter {
     pub(super) async fn at(client: Client) -> anyhow::Result<Self> {
-        Ok(Self { view: Changes::participant().view(&client, "changes").await?, client })
+        match Changes::participant().view(&client, "changes").await {
+            // The bus names only the first type that is missing, and knows no roles.
+            Err(error) if error.code() == Some(Code::Forbidden) => bail!(
+                "{name} may not see changes; the operator can run `hivebus grant {name} --role \
+                 {} --send 'pr.*,issue.*' --read '{}'`",
+                role::PROPOSER,
+                request::AGENT_READS.join(","),
+                name = client.name(),
+            ),
+            view => Ok(Self { view: view?, client }),
+        }
     }
 
     fn changes(&self) -> &Changes {

@@ -1,6 +1,5 @@
 //! `pr`: the requests about a change.
 
-use anyhow::ensure;
 use clap::{Args, Subcommand};
 use hivebus_contracts::request::{self, Opinion};
 use hivebus_rules::merge::{Change, Standing};
@@ -186,12 +185,15 @@ impl Counter {
         let change = self.find(which).await?;
         let (id, subject) = (change.id(), change.subject().clone());
         if change.flag().is_some() && change.end.is_none() {
-            ensure!(
-                lift,
-                "the sentinel has not cleared {id}; read why with `hivebus pr show {id}`, and to \
-                 accept that run `hivebus approve {} --lift`",
-                change.pinned()
-            );
+            if !lift {
+                // As when the scan comes just after the approval, this is a verdict and no error.
+                crate::secrets::complain(&format!(
+                    "Refused: the sentinel has not cleared {id}; read why with `hivebus pr show \
+                     {id}`, and to accept that run `hivebus approve {} --lift`",
+                    change.pinned()
+                ));
+                return Ok(Exit::Unverified);
+            }
             let lift = request::Lift { subject: subject.clone(), by: None };
             let lifted = self.ask_about(id, &lift).await?;
             if lifted.is_refusal() {
