@@ -158,7 +158,7 @@ fn tell(filed: &Filed, case: &Case, done: &str, out: Output) -> Outcome {
             filed.commands.iter().map(|ran| format!("$ {}: {ran}", one_line(&ran.command))),
         );
         if filed.redactions.total() > 0 {
-            lines.push(format!("Redacted {}.", filed.redactions));
+            lines.push(format!("Secrets redacted: {}.", filed.redactions));
         }
         lines.push(next_step(case));
         lines.join("\n")
