@@ -9,6 +9,7 @@ mod dashboard;
 mod dispatch;
 mod fleet;
 mod forge;
+mod guides;
 mod http;
 mod intake;
 mod ledger;

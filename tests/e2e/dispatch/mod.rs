@@ -6,4 +6,4 @@ mod checkouts;
 mod faults;
 mod installing;
 mod running;
-mod site;
+pub mod site;

@@ -1,6 +1,6 @@
 //! Coding agents on the bus: the MCP server, the hooks, and the real CLIs.
 
-mod host;
+pub mod host;
 mod identity;
 pub mod model;
 mod notices;
