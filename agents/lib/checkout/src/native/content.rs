@@ -17,7 +17,7 @@ use gix::index::entry::Flags;
 use gix::objs::{Kind, compute_hash, encode::loose_header};
 
 use super::index::Index;
-use super::{Attempt, Repository};
+use super::{Attempt, Repository, plain_rules};
 use crate::paths::{ancestors, as_path, join, read_regular};
 
 /// Keeps the attribute files that it has read, so it must be dropped when one of them changes.
@@ -101,9 +101,9 @@ impl Attributes {
         let mut names = MetadataCollection::default();
         let mut global = Search::new_globals([] as [PathBuf; 0], &mut Vec::new(), &mut names)?;
         let mut info = Search::default();
-        let mut add = |search: &mut Search, file: PathBuf| match read_regular(&file)? {
-            Some(text) => search.add_patterns_buffer(&text, file, None, &mut names, true),
-            None => Ok(()),
+        let mut add = |search: &mut Search, file: PathBuf| -> Attempt {
+            let Some(text) = read_regular(&file)? else { return Ok(()) };
+            Ok(search.add_patterns_buffer(plain_rules(&text)?, file, None, &mut names, true)?)
         };
         for file in repository.global_attribute_files()? {
             add(&mut global, file)?;
@@ -122,7 +122,8 @@ impl Attributes {
             if let Some(text) = repository.rule_file(index, file.as_ref(), Flags::empty())? {
                 let (source, root) = (as_path(&file).to_owned(), Some(Path::new("")));
                 let macros_allowed = folder.is_empty();
-                search.add_patterns_buffer(&text, source, root, &mut self.names, macros_allowed)?;
+                let text = plain_rules(&text)?;
+                search.add_patterns_buffer(text, source, root, &mut self.names, macros_allowed)?;
             }
             self.by_folder.insert(folder.to_owned(), search);
         }

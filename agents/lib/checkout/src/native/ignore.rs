@@ -8,7 +8,7 @@ use gix::glob::pattern::Case;
 use gix::glob::search::pattern::List;
 use gix::ignore::search::{Ignore, pattern_matching_relative_path};
 
-use super::{Attempt, Repository};
+use super::{Attempt, Repository, plain_rules};
 use crate::paths::{as_path, read_regular};
 
 /// Cheap to clone and to send, as each folder shares its parent's rules.
@@ -60,7 +60,7 @@ impl Ignores {
 
     fn with(self, text: &[u8], source: PathBuf, root: Option<&Path>) -> Attempt<Self> {
         let Self::Rules(weaker) = self else { return Ok(self) };
-        let patterns = List::from_bytes(text, source, root, Ignore::default())?;
+        let patterns = List::from_bytes(plain_rules(text)?, source, root, Ignore::default())?;
         Ok(Self::Rules(Some(Arc::new(Layer { patterns, weaker }))))
     }
 }

@@ -27,3 +27,9 @@ pub(crate) type Attempt<T = ()> = Result<T, Box<dyn std::error::Error + Send + S
 
 /// Files in the working tree that change how the folder holding them is judged.
 pub(crate) const RULE_FILES: [&[u8]; 3] = [b".gitattributes", b".gitignore", b".gitmodules"];
+
+/// Ignore or attribute rules, if gix reads them as git does. Git ends a line at a NUL, which a
+/// file has in every line once PowerShell has written it as UTF-16.
+fn plain_rules(text: &[u8]) -> Attempt<&[u8]> {
+    if text.contains(&0) { Err("a file of rules holds a NUL".into()) } else { Ok(text) }
+}

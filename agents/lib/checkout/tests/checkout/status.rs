@@ -107,6 +107,19 @@ fn ignore_rules_from_every_source() {
 }
 
 #[test]
+fn a_nul_ends_a_line_of_rules() {
+    isolated(|folder| {
+        let subject = |name| Subject::with_files(folder, name, "").scanned();
+        // `*.o` in UTF-16, which git reads as `*`.
+        subject("ignore").clean_after(r"put new; printf '*\0.\0o\0\n\0' >.gitignore");
+        subject("attributes").clean_after(
+            r"printf '* text\0 -text\n' >.gitattributes; printf 'a\n' >a; save; printf 'a\r\n' >a
+              git add a; touch -t 200101010000 a",
+        );
+    });
+}
+
+#[test]
 fn line_endings_and_filters() {
     in_both_formats(|subject| {
         subject.clean_after(
