@@ -51,7 +51,11 @@ impl Settings {
     pub fn allowing(&self, repo: &str, host: &str) -> Result<Self, Error> {
         let mut document: DocumentMut =
             self.text.parse().map_err(|error| Error::file(&self.file, error))?;
-        let hosts = document["repos"][repo]["hosts"].or_insert(toml_edit::value(Array::new()));
+        // Serde also takes a list for a table, and that has no place for a key.
+        let advice = format!("repos.{repo} is no table; write it as [repos.{repo}]");
+        let hosts = document["repos"][repo].get_mut("hosts");
+        let hosts = hosts.ok_or_else(|| Error::file(&self.file, advice))?;
+        let hosts = hosts.or_insert(toml_edit::value(Array::new()));
         if let Some(hosts) = hosts.as_array_mut()
             && !hosts.iter().any(|listed| listed.as_str() == Some(host))
         {
@@ -110,4 +114,17 @@ fn offset(item: &Item, keys: &[String]) -> Option<usize> {
     let (key, deeper) = keys.split_first()?;
     let (key, value) = item.as_table_like()?.get_key_value(key)?;
     offset(value, deeper).or(key.span().map(|span| span.start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_written_as_a_list_takes_no_host() {
+        let (file, text) = (FILE_NAME.into(), "repos.app = []".into());
+        let settings = Settings { file, text, policy: Policy::default() };
+        let error = settings.allowing("app", "example.com").unwrap_err();
+        assert!(error.to_string().contains("write it as [repos.app]"), "{error}");
+    }
 }
