@@ -203,16 +203,21 @@ fn hash(salt: &[u8], name: &str) -> Option<[u8; 20]> {
 
 /// ssh's patterns have only `*` and `?`. Brackets are plain text, unlike in a glob.
 fn matches(pattern: &str, name: &str) -> bool {
-    fn from(pattern: &[u8], name: &[u8]) -> bool {
-        match (pattern, name) {
-            ([b'*', rest @ ..], _) => (0..=name.len()).any(|skip| from(rest, &name[skip..])),
-            ([wanted, pattern @ ..], [found, name @ ..]) => {
-                (*wanted == b'?' || wanted.eq_ignore_ascii_case(found)) && from(pattern, name)
-            }
-            _ => pattern.is_empty() && name.is_empty(),
+    // Which of the name's beginnings the pattern so far covers. Backtracking would be exponential.
+    let mut covered = vec![false; name.len() + 1];
+    covered[0] = true;
+    for wanted in pattern.bytes() {
+        if wanted == b'*' {
+            covered.iter_mut().skip_while(|covered| !**covered).for_each(|longer| *longer = true);
+            continue;
         }
+        for (at, found) in name.bytes().enumerate().rev() {
+            covered[at + 1] =
+                covered[at] && (wanted == b'?' || wanted.eq_ignore_ascii_case(&found));
+        }
+        covered[0] = false;
     }
-    from(pattern.as_bytes(), name.as_bytes())
+    covered[name.len()]
 }
 
 #[cfg(test)]
@@ -232,5 +237,27 @@ mod tests {
         ] {
             assert_eq!(covers(&patterns.parse().unwrap(), name), covered, "{patterns} {name}");
         }
+    }
+
+    #[test]
+    fn any_pattern_matches_as_by_trying_every_way_and_many_stars_cost_little() {
+        fn tried(pattern: &[u8], name: &[u8]) -> bool {
+            match (pattern, name) {
+                ([b'*', rest @ ..], _) => (0..=name.len()).any(|skip| tried(rest, &name[skip..])),
+                ([wanted, pattern @ ..], [found, name @ ..]) => {
+                    [b'?', *found].contains(wanted) && tried(pattern, name)
+                }
+                _ => pattern.is_empty() && name.is_empty(),
+            }
+        }
+        for seed in 0..5000 {
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let [pattern, name] = [&b"ab*?"[..], b"ab"].map(|letters| {
+                String::from_iter((0..dice.u8(..7)).map(|_| *dice.choice(letters).unwrap() as char))
+            });
+            let expected = tried(pattern.as_bytes(), name.as_bytes());
+            assert_eq!(matches(&pattern, &name), expected, "seed {seed}");
+        }
+        assert!(!matches(&format!("{}b", "*a".repeat(30)), &"a".repeat(60)));
     }
 }
