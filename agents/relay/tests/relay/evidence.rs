@@ -3,7 +3,9 @@
 use hivebus_contracts::change::{Landed, Verdict};
 use hivebus_contracts::fleet::{Pause, Resume};
 use hivebus_contracts::forge::{Aborted, CheckState};
+use hivebus_contracts::policy::SetPolicy;
 use hivebus_contracts::request::{Hold, Release};
+use hivebus_contracts::work::Add;
 use hivebus_protocol::control::Revoke;
 use hivebus_protocol::name::BUS;
 use hivebus_protocol::work::Artifact;
@@ -35,11 +37,11 @@ fn landed(scene: &Scene) -> Landed {
     Landed { subject, commit, tree, target: "main".into(), discrepancy: None }
 }
 
-fn note(scene: &Scene) -> String {
+pub fn note(scene: &Scene) -> String {
     evidence::note(&bundle(scene, "forge", |_| true), &signed(scene, "forge", &landed(scene)))
 }
 
-fn verify(bundle: &str) -> Result<Proof, Flaw> {
+pub fn verify(bundle: &str) -> Result<Proof, Flaw> {
     evidence::verify(bundle, &[key("operator").public()])
 }
 
@@ -84,6 +86,19 @@ fn a_long_history_still_verifies() {
         );
     }
     scene.ask("operator", &scene.approval());
+    assert!(scene.commits_to_merge());
+    assert_eq!(verify(&note(&scene)).unwrap().gates, scene.gates());
+}
+
+#[test]
+fn a_statement_that_did_not_count_pushes_none_that_did_out_of_the_bundle() {
+    let mut scene = Scene::new(|_| {});
+    scene.say("mallory", "", &SetPolicy::new(&scene.policy, "elsewhere"));
+    scene.say("operator", TASK, &Add { repo: "app".into(), text: "Fix".into(), ..Add::default() });
+    scene.assign(TASK, "coder");
+    scene.finish(TASK, "coder", Some(commits('a')));
+    scene.satisfy(&[]);
+    scene.say("mallory", &id(), &scene.checks(CheckState::Failed));
     assert!(scene.commits_to_merge());
     assert_eq!(verify(&note(&scene)).unwrap().gates, scene.gates());
 }

@@ -61,14 +61,15 @@ pub fn select<'a>(log: impl Iterator<Item = &'a Entry>, intent: u64) -> Vec<&'a 
     let first = log.iter().find(|(_, (_, about))| about.subject.as_ref() == Some(subject));
     let since = first.map_or(intent, |(seq, _)| *seq);
     let mut chosen: BTreeMap<u64, &Entry> = BTreeMap::new();
-    let (mut policy, mut tested, mut proposed) = (false, false, false);
+    // A statement replaces only its own signer's, since another's may not have counted.
+    let (mut policies, mut tested, mut proposed) = (BTreeSet::new(), BTreeSet::new(), false);
     let mut ended_pauses = Vec::new();
     for (entry, about) in log.values().rev() {
-        let kind = entry.route.kind.as_str();
+        let (kind, from) = (entry.route.kind.as_str(), &entry.route.from);
         let wanted = match kind {
             Charter::TYPE => true,
             // Requests were judged under each policy since the proposal, if only the same again.
-            SetPolicy::TYPE => !std::mem::replace(&mut policy, entry.seq < since),
+            SetPolicy::TYPE => entry.seq >= since || policies.insert(from),
             Resume::TYPE => !ended_pauses.contains(&&about.scope),
             Pause::TYPE => {
                 let first = !ended_pauses.contains(&&about.scope);
@@ -87,7 +88,7 @@ pub fn select<'a>(log: impl Iterator<Item = &'a Entry>, intent: u64) -> Vec<&'a 
             // Of a request to open, the proposal that followed says all.
             Propose::TYPE => !proposed,
             Checks::TYPE | Conflict::TYPE | Failed::TYPE => {
-                about.subject.as_ref() == Some(subject) && !std::mem::replace(&mut tested, true)
+                about.subject.as_ref() == Some(subject) && tested.insert(from)
             }
             _ => folded.matches(entry) && about.subject.as_ref().is_none_or(|it| it == subject),
         };
