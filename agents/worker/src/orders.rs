@@ -97,3 +97,6 @@ impl Orders {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -194,3 +194,49 @@ fn wording(unread: &[Unread]) -> String {
     });
     format!("hivebus: mail is waiting ({}). {HOW_TO_FETCH}", counts.collect::<Vec<_>>().join(", "))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const EVENTS: [Event; 7] = [
+        Event::Prompted { by_person: true },
+        Event::Prompted { by_person: false },
+        Event::ToolStarting { reads_mail: false },
+        Event::ToolDone(Deed::Spoke),
+        Event::TurnEnding,
+        Event::Idle,
+        Event::Waiting,
+    ];
+
+    #[test]
+    fn a_persons_mail_is_always_announced_and_no_mail_keeps_a_turn_from_ending() {
+        for seed in 0..100 {
+            let (mut dice, mut attention) = (fastrand::Rng::with_seed(seed), Attention::default());
+            let (mut unread, mut unseen, mut has_blocked) = (Vec::new(), Vec::new(), false);
+            for step in 0..200_u8 {
+                match dice.u8(..8) {
+                    0 => _ = (unread.clear(), unseen.clear(), attention.fetched()),
+                    1 | 2 => {
+                        let (digest, by_person) = (Digest([step; 32]), dice.u8(..20) == 0);
+                        unread.push(Unread { digest, by_person, ..Unread::default() });
+                        unseen.push(by_person);
+                    }
+                    _ => {
+                        let woken = (attention.may_wake() && dice.bool()).then_some(Moment::Wake);
+                        let moment = woken.or_else(|| attention.observe(dice.choice(EVENTS)?));
+                        let Some(moment) = moment else { continue };
+                        let is_told = attention.notice(moment, &unread).is_some();
+                        let reminds = moment == Moment::TurnEnd && !has_blocked;
+                        let may = !unseen.is_empty() || reminds || moment == Moment::Prompt;
+                        assert!(!is_told || (may && !unread.is_empty()), "seed {seed}");
+                        assert!(is_told || !unseen.contains(&true), "seed {seed}");
+                        assert!(!(is_told && attention.may_wake()), "seed {seed}");
+                        has_blocked = if is_told { moment == Moment::TurnEnd } else { has_blocked };
+                        unseen.clear();
+                    }
+                }
+            }
+        }
+    }
+}

@@ -233,4 +233,45 @@ mod tests {
         course.hear(&answer(9000, 0), now);
         assert_eq!(course.next_frame(100).1, 9001);
     }
+
+    /// The far site takes a batch only if it has all before it. Batches and answers get lost.
+    #[test]
+    fn after_any_losses_everything_arrives_and_the_link_falls_silent() {
+        const ITEMS: u32 = 20;
+        for seed in 0..300 {
+            let (mut dice, mut now) = (fastrand::Rng::with_seed(seed), Instant::now());
+            let (mut course, mut far) = (settled(now), Standing::default());
+            let (mut sent, mut received, mut confirmed, mut frames) = (0, 0, 0, 0);
+            while sent < ITEMS || course.wake_at().is_some() {
+                let after = sent;
+                if sent < ITEMS && (course.wake_at().is_none() || dice.bool()) {
+                    sent += 1;
+                } else {
+                    now = now.max(course.wake_at().unwrap());
+                    assert_eq!(course.due(now), Some(Due::Probe), "seed {seed}");
+                }
+                let (_, serial) = course.next_frame(dice.u64(..50));
+                assert!(serial > far.seen && frames < 1000, "seed {seed}");
+                course.sent(serial, true, now);
+                frames += 1;
+                let mut is_lost = || frames < 100 && dice.u8(..3) == 0;
+                if is_lost() {
+                    continue;
+                }
+                far.seen = serial;
+                if after <= received {
+                    received = received.max(sent)
+                } else {
+                    far.gap = serial
+                }
+                if !is_lost() {
+                    confirmed = received;
+                    if course.hear(&Heard { standing: far, ..Heard::default() }, now) {
+                        sent = confirmed;
+                    }
+                }
+            }
+            assert_eq!((received, confirmed, course.online), (ITEMS, ITEMS, true), "seed {seed}");
+        }
+    }
 }

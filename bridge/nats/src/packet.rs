@@ -174,4 +174,33 @@ mod tests {
         assert_eq!(admit(&mut gate, &packet, 5), Ok(None));
         assert_eq!(admit(&mut gate, &packet, 6), Err(Fault::Replayed));
     }
+
+    #[test]
+    fn whatever_nats_does_frames_come_whole_at_most_once_and_in_order() {
+        for seed in 0..40 {
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let frames = Vec::from_iter((0..6).map(|number| vec![number; dice.usize(1..30)]));
+            let mut stream = Vec::new();
+            for frame in &frames {
+                let (serial, size) = (stream.len() as u64 + 1, OVERHEAD + dice.usize(8..20));
+                stream.extend(seal(frame, &key(1), key(2).public(), serial, size));
+            }
+            let mishaps = dice.usize(..5);
+            for _ in 0..mishaps {
+                let [here, there] = [(); 2].map(|()| dice.usize(..stream.len()));
+                match dice.u8(..5) {
+                    0 => _ = stream.remove(here),
+                    1 => stream.swap(here, there),
+                    2 => stream.insert(here, stream[there].clone()),
+                    3 => stream[here].truncate(dice.usize(..OVERHEAD + 1)),
+                    _ => stream.insert(here, (0..dice.u8(..)).map(|_| dice.u8(..3)).collect()),
+                }
+            }
+            let mut gate = gate();
+            let admitted = stream.iter().zip(1..).map(|(bytes, at)| admit(&mut gate, bytes, at));
+            let (came, mut sent) = (Vec::from_iter(admitted.flatten().flatten()), frames.iter());
+            assert!(came.iter().all(|frame| sent.any(|sent| sent == frame)), "seed {seed}");
+            assert!(mishaps > 0 || came == frames, "seed {seed}");
+        }
+    }
 }

@@ -242,4 +242,26 @@ mod tests {
         }
         assert_eq!(lively.read(&mut [0]).await.unwrap(), 0);
     }
+
+    #[tokio::test]
+    async fn any_frames_end_the_tunnel_at_the_first_that_breaks_its_rules() {
+        let bus = Arc::new(Echo) as Arc<dyn Transport>;
+        for seed in 0..200 {
+            let (mut dice, mut bytes) = (fastrand::Rng::with_seed(seed), Vec::new());
+            let mut is_sound = true;
+            while is_sound && dice.u8(..20) > 0 {
+                let kind = if dice.u8(..20) == 0 { dice.u8(..) } else { dice.u8(OPEN..=CLOSE) };
+                let count = dice.choice([0, 1, 9, 99, FRAME_BYTES + 1, u32::MAX as usize]).unwrap();
+                is_sound = [OPEN, CREDIT, CLOSE].contains(&kind)
+                    || (kind == DATA && (1..100).contains(&count));
+                bytes.extend(frame(kind, dice.u32(..3), count));
+                bytes.extend((0..count).take_while(|_| kind == DATA && is_sound).map(|_| 0));
+            }
+            let (mut near, far) = duplex(dice.usize(1..30));
+            let writing = async move { near.write_all(&bytes).await };
+            let session = tokio::io::join(far, tokio::io::sink());
+            let (error, _) = tokio::join!(accept(session, &bus), writing);
+            assert_eq!(error.kind() == io::ErrorKind::UnexpectedEof, is_sound, "seed {seed}");
+        }
+    }
 }

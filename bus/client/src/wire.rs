@@ -89,3 +89,60 @@ fn decode<T>(line: &[u8], by: impl Fn(&str) -> serde_json::Result<T>) -> io::Res
     let line = str::from_utf8(line).map_err(|error| invalid(error.to_string()))?;
     by(line).map_err(|error| invalid(error.to_string()))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
+
+    use fastrand::Rng;
+
+    use super::*;
+
+    const LIMIT: usize = 40;
+
+    /// Reads `bytes` as they arrive in random pieces, dropping every call that has to wait.
+    async fn read_in_pieces(mut bytes: &[u8], dice: &mut Rng) -> (Vec<String>, io::ErrorKind) {
+        let (mut near, far) = tokio::io::duplex(bytes.len() + 1);
+        let (mut reader, mut frames) = (FrameReader::new(far, LIMIT), Vec::new());
+        loop {
+            let polled = pin!(reader.next()).poll(&mut Context::from_waker(Waker::noop()));
+            assert!(reader.partial.len() <= LIMIT);
+            match polled {
+                Poll::Ready(Ok(frame)) => frames.push(frame),
+                Poll::Ready(Err(error)) => return (frames, error.kind()),
+                Poll::Pending if bytes.is_empty() => near.shutdown().await.unwrap(),
+                Poll::Pending => {
+                    let piece = bytes.split_off(..dice.usize(1..=bytes.len().min(2 * LIMIT)));
+                    near.write_all(piece.unwrap()).await.unwrap();
+                }
+            }
+            tokio::task::yield_now().await;
+        }
+    }
+
+    #[tokio::test]
+    async fn any_split_of_a_stream_gives_its_frames_and_then_its_fault() {
+        for seed in 0..500 {
+            let (mut dice, mut bytes, mut frames) = (Rng::with_seed(seed), Vec::new(), Vec::new());
+            for _ in 0..dice.u8(..12) {
+                let letters = (0..dice.u8(..9)).filter_map(|_| dice.choice(['a', '\n', '"', '😀']));
+                let longest = "a".repeat(LIMIT - "\"\"\n".len());
+                let frame = String::from_iter(letters);
+                frames.push(if dice.u8(..8) == 0 { longest } else { frame });
+                encode(&frames.last(), &mut bytes);
+            }
+            let (tail, fault) = match dice.u8(..4) {
+                0 => (b"\"cut short\""[..dice.usize(..=11)].to_vec(), io::ErrorKind::UnexpectedEof),
+                1 => (format!("{:?}\n", "a".repeat(LIMIT - 2)).into(), io::ErrorKind::InvalidData),
+                2 => (vec![b' '; 100 * LIMIT], io::ErrorKind::InvalidData),
+                _ => {
+                    let noise = (0..dice.u8(..)).map(|_| dice.u8(b'#'..));
+                    (noise.chain(*b"\n\"unread\"\n").collect(), io::ErrorKind::InvalidData)
+                }
+            };
+            bytes.extend(tail);
+            assert_eq!(read_in_pieces(&bytes, &mut dice).await, (frames, fault), "seed {seed}");
+        }
+    }
+}

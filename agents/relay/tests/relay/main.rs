@@ -3,5 +3,6 @@
 
 mod evidence;
 mod gates;
+mod histories;
 mod scene;
 mod steering;

@@ -112,4 +112,27 @@ mod tests {
         assert!(!counts(made, "Bot", later));
         assert!(!counts(made, "User", made + VALID_FOR));
     }
+
+    #[test]
+    fn any_comment_holds_a_command_only_at_its_very_start() {
+        let parts =
+            "/hive approve|/hive decision|/hive|decision|abcdef1|é|> |```| |\u{a0}|\t|\n|\r\n";
+        let parts = Vec::from_iter(parts.split('|'));
+        for seed in 0..20_000 {
+            let mut dice = fastrand::Rng::with_seed(seed);
+            let body: String = (0..dice.u8(..7)).map(|_| *dice.choice(&parts).unwrap()).collect();
+            let words = Vec::from_iter(body.split_whitespace());
+            match Command::parse(&body) {
+                Some(Command::Approve(commit)) => {
+                    assert_eq!(words[..2], ["/hive", "approve"], "seed {seed}");
+                    assert!(commit.is_none_or(|commit| commit == words[2]), "seed {seed}");
+                }
+                Some(Command::Decision(text)) => {
+                    let said = ["/hive", "decision"].into_iter().chain(text.split_whitespace());
+                    assert_eq!(words, Vec::from_iter(said), "seed {seed}");
+                }
+                None => {}
+            }
+        }
+    }
 }

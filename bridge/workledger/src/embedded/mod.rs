@@ -2,6 +2,8 @@
 
 mod merge;
 mod store;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;

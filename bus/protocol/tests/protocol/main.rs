@@ -2,7 +2,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod binding;
+mod chain;
+mod history;
+mod registry;
 mod respelling;
+mod signing;
 mod support;
 mod validation;
 mod vectors;

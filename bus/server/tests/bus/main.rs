@@ -11,6 +11,7 @@ mod leases;
 mod limits;
 mod machines;
 mod mail;
+mod models;
 mod retention;
 mod rig;
 mod runner;

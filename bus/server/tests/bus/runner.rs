@@ -135,18 +135,23 @@ async fn drop_at_every_frame(stage: &Stage, before_each: impl Fn()) {
     for last in 0..FRAMES {
         before_each();
         stage.build(3 * last..3 * last + 3).await;
-        let (frames, reached) = (AtomicUsize::new(0), Arc::new(Notify::new()));
-        let signal = reached.clone();
-        let tap = Tap::new(&stage.rig, move |frame| {
-            if frame.starts_with('[') && frames.fetch_add(1, SeqCst) == last as usize {
-                signal.notify_one();
-            }
-            Some(frame)
-        });
-        beside(&stage.talking(), &stage.connect(tap).await, reached.notified()).await;
+        drop_at(stage, last).await;
     }
     assert_eq!(stage.run(&stage.talking(), stage.state()).await, Vec::from_iter(0..3 * FRAMES));
     assert_eq!(unread(&stage.out).await, said(0..3 * FRAMES));
+}
+
+/// Runs the participant until its connection has carried the frame numbered `last`.
+async fn drop_at(stage: &Stage, last: u32) {
+    let (frames, reached) = (AtomicUsize::new(0), Arc::new(Notify::new()));
+    let signal = reached.clone();
+    let tap = Tap::new(&stage.rig, move |frame| {
+        if frame.starts_with('[') && frames.fetch_add(1, SeqCst) == last as usize {
+            signal.notify_one();
+        }
+        Some(frame)
+    });
+    beside(&stage.talking(), &stage.connect(tap).await, reached.notified()).await;
 }
 
 #[test]
@@ -181,6 +186,32 @@ async fn dropped_at_any_point_with_a_snapshot_it_acts_once_and_in_order() {
     let stage = Stage::new().await;
     stage.run(&stage.talking(), stage.saved()).await;
     drop_at_every_frame(&stage, || {}).await;
+}
+
+#[tokio::test]
+async fn whichever_old_snapshot_it_starts_from_it_acts_once_and_in_order() {
+    const ROUNDS: u32 = 6;
+    let history = async |seed| {
+        let (stage, mut dice) = (Stage::new().await, fastrand::Rng::with_seed(seed));
+        let (file, mut snapshots) = (stage.rig.path("snapshot"), vec![Vec::new()]);
+        for round in 0..ROUNDS {
+            stage.build(3 * round..3 * round + 3).await;
+            if round % 3 != 1 {
+                std::fs::write(&file, dice.choice(&snapshots).unwrap()).unwrap();
+                drop_at(&stage, dice.u32(..12)).await;
+            } else {
+                stage.lose_snapshot();
+                stage.run(&stage.talking(), stage.saved()).await;
+                snapshots.push(std::fs::read(&file).unwrap());
+            }
+        }
+        std::fs::write(&file, dice.choice(&snapshots).unwrap()).unwrap();
+        let state = stage.run(&stage.talking(), stage.state()).await;
+        assert_eq!(state, Vec::from_iter(0..3 * ROUNDS), "seed {seed}");
+        assert_eq!(unread(&stage.out).await, said(state), "seed {seed}");
+    };
+    // Together, since each mostly waits for a snapshot to fall due.
+    tokio::join!(history(0), history(1), history(2));
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 mod commands;
 mod crashes;
+mod histories;
 mod orders;
 mod rules;
 mod sharing;

@@ -10,6 +10,8 @@ mod promotion;
 mod rows;
 mod skills;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 use std::collections::BTreeMap;
