@@ -1,6 +1,6 @@
 //! The operator's part: giving each participant its grants, and signing the policy.
 
-use hivebus_client::{Client, Home, Participant, Transport};
+use hivebus_client::{Client, Home, Transport};
 use hivebus_contracts::fleet::Fleet;
 use hivebus_contracts::policy::{InForce, Policy, SetPolicy};
 use hivebus_contracts::role::{Duty, Part};
@@ -25,7 +25,7 @@ pub async fn apply(
     except: &[Part],
 ) -> Result<InForce, Error> {
     let settings = trusted.settings();
-    let mut view = Fleet::track(Participant::new(), |fleet| fleet).view(operator, "fleet").await?;
+    let mut view = Fleet::view(operator).await?;
     let local = parts(settings.policy()).into_iter().chain([Part::Supervisor]);
     for part in local.filter(|part| !except.contains(part)) {
         let key = match Client::connect(bus.clone(), home.options(&part.name())?).await {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use hivebus_client::participant::State;
+use hivebus_client::participant::{State, View};
 use hivebus_client::{Client, Participant};
 use hivebus_protocol::control::{Charter, Reason};
 use hivebus_protocol::{Digest, Json, Time, token};
@@ -88,7 +88,7 @@ hivebus_contracts::payloads! {
 
 /// Has the operator make a link that lets `person` in once, within 15 minutes.
 pub async fn invite(operator: &Client, person: &str, role: Rank) -> Result<String, Error> {
-    let view = Passes::track(Participant::new(), |passes| passes).view(operator, "passes").await?;
+    let view = view(operator).await?;
     let (origin, secret) = (view.state().origin.as_ref().ok_or(Error::NeverRan)?, token());
     operator.publish(&Link { link: digest(&secret), person: person.into(), role }).await?;
     Ok(format!("{origin}/enter/{secret}"))
@@ -96,10 +96,15 @@ pub async fn invite(operator: &Client, person: &str, role: Rank) -> Result<Strin
 
 /// Has the operator end every link and session of `person`, and says how many there were.
 pub async fn revoke(operator: &Client, person: &str) -> Result<usize, Error> {
-    let view = Passes::track(Participant::new(), |passes| passes).view(operator, "passes").await?;
+    let view = view(operator).await?;
     operator.publish(&Revoke { person: person.into() }).await?;
     let Passes { links, sessions, .. } = view.state();
     Ok(links.values().chain(sessions.values()).filter(|pass| pass.person == person).count())
+}
+
+async fn view(operator: &Client) -> Result<View<Passes>, hivebus_client::Error> {
+    let participant = Passes::track(Participant::new().ignoring_guests(), |passes| passes);
+    participant.view(operator, "passes").await
 }
 
 pub(crate) fn digest(secret: &str) -> Digest {

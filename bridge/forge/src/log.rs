@@ -6,7 +6,7 @@ use hivebus_client::participant::View;
 use hivebus_client::{Client, Error};
 use hivebus_contracts::forge::Intent;
 use hivebus_evidence::Archive;
-use hivebus_rules::merge::{Changes, Stated};
+use hivebus_rules::merge::{self, Changes, Stated};
 use tokio::sync::{Mutex, watch};
 
 pub(crate) struct Log {
@@ -20,7 +20,7 @@ impl Log {
     pub(crate) async fn open(client: &Client) -> Result<Self, Error> {
         Ok(Self {
             client: client.clone(),
-            view: Changes::participant().view(client, "changes").await?.into(),
+            view: Changes::participant().view(client, merge::VIEW).await?.into(),
             archive: Archive::new(client).into(),
             moved: watch::Sender::new(()),
         })

@@ -87,6 +87,11 @@ impl Home {
         self.file_for("snapshots", name, "json")
     }
 
+    /// Where `name` keeps the snapshot of its view with this label.
+    pub fn view_file(&self, name: &str, label: &str) -> PathBuf {
+        view_file(&self.snapshot_file(name), label)
+    }
+
     /// Connects to this home's running bus as `name`.
     pub async fn connect(&self, name: &str) -> Result<Client, Error> {
         Client::connect(UnixSocket(self.socket()), self.options(name)?).await
@@ -97,4 +102,8 @@ impl Home {
         let readable = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
         self.0.join(dir).join(format!("{readable}-{:.16}.{extension}", Digest::of(name.as_bytes())))
     }
+}
+
+pub(crate) fn view_file(snapshot: &Path, label: &str) -> PathBuf {
+    snapshot.with_extension(format!("{label}.json"))
 }

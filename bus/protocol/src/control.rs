@@ -28,6 +28,14 @@ pub const PUBLIC: [&str; 14] = [
     Hosts::TYPE,
 ];
 
+/// The [`PUBLIC`] types that settle every name and role but a guest's.
+///
+/// Every attempt at a task has a guest, so the other two soon outnumber these. A reader that takes
+/// nothing from guests leaves them out, and a guest is then a name that nobody has claimed.
+pub fn without_guests() -> impl Iterator<Item = &'static str> {
+    PUBLIC.into_iter().filter(|kind| ![Open::TYPE, Close::TYPE].contains(kind))
+}
+
 /// Which bus an order is for. A restore starts a new epoch, and so voids orders held back.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BusId {

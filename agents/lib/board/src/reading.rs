@@ -7,7 +7,6 @@ use hivebus_client::{Client, Error};
 use hivebus_contracts::policy::SetPolicy;
 use hivebus_contracts::task::Output;
 use hivebus_contracts::{change, role, work};
-use hivebus_protocol::work::{Close, Open};
 use hivebus_protocol::{Digest, Entry, Filter, Payload, Registry, control};
 use serde::{Deserialize, Serialize};
 
@@ -53,9 +52,7 @@ pub async fn recall(client: &Client, id: &str) -> Result<Option<Task>, Error> {
     if entries.is_empty() {
         return Ok(None);
     }
-    let of_guests = [Open::TYPE, Close::TYPE];
-    let context = control::PUBLIC.into_iter().filter(|kind| !of_guests.contains(kind));
-    let context = Filter::types(context.chain([SetPolicy::TYPE]));
+    let context = Filter::types(control::without_guests().chain([SetPolicy::TYPE]));
     for filter in [context, in_thread(change::id(id)), in_thread(work::lease(id))] {
         entries.extend(client.tail(filter, usize::MAX).await?.0);
     }

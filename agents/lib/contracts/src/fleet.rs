@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use hivebus_client::Participant;
-use hivebus_client::participant::State;
+use hivebus_client::participant::{State, View};
+use hivebus_client::{Client, Error, Participant};
 use hivebus_protocol::control::{Charter, Reason};
 use hivebus_protocol::registry::Authority;
 use serde::{Deserialize, Serialize};
@@ -102,6 +102,11 @@ impl Fleet {
     /// Whether the watchdog may only observe.
     pub fn is_frozen(&self) -> bool {
         self.frozen
+    }
+
+    /// The policy and the pauses as the log has them, for a command that needs no more.
+    pub async fn view(client: &Client) -> Result<View<Self>, Error> {
+        Self::track(Participant::new().ignoring_guests(), |fleet| fleet).view(client, "fleet").await
     }
 
     /// Has `participant` keep up the `Fleet` that `fleet` finds in its state.

@@ -135,7 +135,7 @@ impl Asks {
 
     /// A participant that keeps nothing else.
     pub fn participant() -> Participant<Self> {
-        Self::track(Participant::new(), |asks| asks)
+        Self::track(Participant::new().ignoring_guests(), |asks| asks)
     }
 
     fn close(&mut self, agent: Option<&str>, ended: impl Fn(&Ask) -> bool) {

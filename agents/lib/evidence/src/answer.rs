@@ -23,7 +23,7 @@ pub async fn answer(client: &Client, thread: &str, request: u64) -> Result<Optio
             let relays = client.who(Who::Holding(RELAY.into())).await?;
             if relays.iter().any(|relay| relay.online) { continue } else { break }
         };
-        let roles = Participant::<()>::new().view(client, "roles").await?;
+        let roles = Participant::<()>::new().ignoring_guests().view(client, "roles").await?;
         let signed = entries?.into_iter().filter_map(|entry| entry.verify().ok());
         let relays = signed.filter(|it| roles.registry().holds(it.signer(), RELAY));
         let mut read = relays.filter_map(|envelope| envelope.payload::<Answer>().ok());

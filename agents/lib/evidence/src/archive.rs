@@ -94,7 +94,7 @@ impl Archive {
         self.catch_up().await?;
         let mut admissions = Vec::new();
         for guest in evidence::guests(thread.iter().map(|entry| &**entry), registry) {
-            admissions.extend(read(&self.client, &guest, &[Open::TYPE, Close::TYPE]).await?);
+            admissions.extend(admission(&self.client, guest).await?);
         }
         let log = self.background.iter().chain(thread).chain(&admissions).map(|entry| &**entry);
         Ok(evidence::body(&intent.subject.change, checkpoint, &evidence::select(log, intent.seq)))
@@ -115,6 +115,20 @@ pub async fn export(client: &Client, change: &str) -> Result<Option<String>, Err
         Some(landed) => evidence::note(&bundle, landed),
         None => bundle,
     }))
+}
+
+/// The entries that let `guest` in and shut it out, if it was one.
+async fn admission(client: &Client, guest: &str) -> Result<Entries, Error> {
+    // A sponsor addresses the admission to its guest, but need not.
+    for to in [Some(guest.into()), None] {
+        let (opened, _) =
+            client.tail(Filter { to, ..Filter::types([Open::TYPE]) }, usize::MAX).await?;
+        let names = [guest].into();
+        if let Some(thread) = opened.iter().find_map(|entry| evidence::admitting(entry, &names)) {
+            return read(client, thread, &[Open::TYPE, Close::TYPE]).await;
+        }
+    }
+    Ok(Vec::new())
 }
 
 fn is_seal(entry: &Entry) -> bool {

@@ -40,7 +40,7 @@ impl Watch {
             client: client.clone(),
             events: client.follow(filter, after),
             unchecked: Vec::new(),
-            control: client.follow(Filter::types(control::PUBLIC), 0),
+            control: client.follow(Filter::types(control::without_guests()), 0),
             ahead: VecDeque::new(),
             registry: Registry::default(),
             charters: Registry::default(),

@@ -19,8 +19,7 @@ use crate::passes::Pass;
 const OVERLAPS_SHOWN: usize = 100;
 
 pub(super) async fn page(desk: &Desk, pass: &Pass) -> Result<Markup, Error> {
-    let everyone =
-        desk.client.who(Who::All).await?.into_iter().filter(|it| !it.finished && !it.enrolled);
+    let everyone = desk.client.who(Who::Current).await?.into_iter().filter(|it| !it.enrolled);
     let (parts, mut others): (Vec<_>, Vec<_>) = everyone.partition(is_part);
     others.sort_by_key(|agent| !agent.online);
     let Checkouts { mut branches, mut overlaps, .. } = desk.checkouts().await;

@@ -38,7 +38,7 @@ struct Row<'a> {
 impl Call<'_> {
     pub(super) async fn who(&self) -> Result<Said, Failure> {
         let client = &self.member.client;
-        let mut agents = client.who(Who::All).await?;
+        let mut agents = client.who(Who::Current).await?;
         agents.retain(|agent| {
             agent.name != client.name()
                 && !agent.revoked

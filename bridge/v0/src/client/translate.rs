@@ -224,7 +224,7 @@ impl Translator {
         let no_roster = || unsupported("listing agents on a server with no roster");
         let mut agents = self.agents(prefix).await?.ok_or_else(no_roster)?;
         match who {
-            Who::All => {}
+            Who::All | Who::Current => {}
             Who::Holding(_) => agents.clear(),
             Who::Answering => agents.retain(|agent| !agent.presence.answers.is_empty()),
             Who::Handle(wanted) => agents.retain(|Agent { handle: held, .. }| {

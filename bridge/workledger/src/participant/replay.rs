@@ -8,6 +8,7 @@ use hivebus_protocol::name::OPERATOR;
 use hivebus_protocol::{Entry, Filter, Registry, Verified, control};
 
 /// Goes through the entries that match a filter, and passes on those whose signer was entitled.
+/// A task's guest never is.
 pub(super) struct Replay {
     client: Client,
     entries: Follower,
@@ -19,7 +20,8 @@ pub(super) struct Replay {
 
 impl Replay {
     pub(super) async fn new(client: &Client, filter: Filter, after: u64) -> Result<Self, Error> {
-        let (control, rest) = client.tail(Filter::types(control::PUBLIC), usize::MAX).await?;
+        let (control, rest) =
+            client.tail(Filter::types(control::without_guests()), usize::MAX).await?;
         Ok(Self {
             client: client.clone(),
             entries: client.follow(filter, after),

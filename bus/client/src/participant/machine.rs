@@ -129,6 +129,10 @@ impl<S: State> Machine<S> {
 impl<S> Participant<S> {
     /// Every type that a [`Machine`] needs to see.
     pub fn filter(&self) -> Filter {
-        Filter::types(self.handlers.keys().chain(&control::PUBLIC).chain(&NOTES_TO_SELF).copied())
+        let control = match self.hears_guests {
+            true => control::PUBLIC.into(),
+            false => Vec::from_iter(control::without_guests()),
+        };
+        Filter::types(self.handlers.keys().chain(&control).chain(&NOTES_TO_SELF).copied())
     }
 }

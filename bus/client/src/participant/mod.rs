@@ -44,6 +44,7 @@ pub struct Participant<S> {
     effects: BTreeMap<&'static str, Effect>,
     /// The types of which it must see every entry.
     needs: BTreeSet<&'static str>,
+    hears_guests: bool,
     version: u32,
 }
 
@@ -108,6 +109,7 @@ impl<S: State> Participant<S> {
             timer: None,
             effects: BTreeMap::new(),
             needs: BTreeSet::new(),
+            hears_guests: true,
             version: 0,
         }
     }
@@ -143,6 +145,13 @@ impl<S: State> Participant<S> {
     #[must_use]
     pub fn needing(mut self, types: impl IntoIterator<Item = &'static str>) -> Self {
         self.needs.extend(types);
+        self
+    }
+
+    /// Takes nothing from tasks' guests, which spares reading how each one came and went.
+    #[must_use]
+    pub fn ignoring_guests(mut self) -> Self {
+        self.hears_guests = false;
         self
     }
 

@@ -1,9 +1,11 @@
 //! Feeds a [`Machine`] from a bus, starting from its snapshot.
 
-use std::path::PathBuf;
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
 
 use hivebus_protocol::control::{BusId, Charter};
 use hivebus_protocol::name::OPERATOR;
+use hivebus_protocol::work::Close;
 use hivebus_protocol::{Digest, Entry, Envelope, Filter, Payload, Registry};
 use serde::{Deserialize, Serialize};
 
@@ -37,23 +39,27 @@ struct Fit {
 }
 
 impl<S: State> Reader<S> {
-    /// Also returns the log's head.
+    /// Starts from the newer of its own snapshot and a `borrowed` one. Also returns the log's head.
     pub(super) async fn start(
         participant: &Participant<S>,
         client: &Client,
         file: Option<PathBuf>,
+        borrowed: Option<&Path>,
     ) -> Result<(Self, u64), Error> {
         let (_, head) = trusted_charters(client).await?;
         let fits =
             Fit { bus: client.bus(), filter: participant.filter(), version: participant.version };
-        let saved =
-            file.as_deref().and_then(|path| files::read_up_to(path, SNAPSHOT_BYTES).ok()?);
-        let saved = saved.and_then(|text| serde_json::from_str::<Snapshot<_>>(&text).ok());
-        let (cursor, machine) =
-            match saved.filter(|saved| saved.fits == fits && saved.cursor <= head) {
-                Some(Snapshot { cursor, machine, .. }) => (cursor, machine),
-                None => (0, Machine::new(client.name())),
-            };
+        let mut paths = Vec::from_iter(file.as_deref().into_iter().chain(borrowed));
+        paths.sort_by_cached_key(|path| Reverse(path.metadata().and_then(|it| it.modified()).ok()));
+        let read = |path| {
+            serde_json::from_str::<Snapshot<_>>(&files::read_up_to(path, SNAPSHOT_BYTES).ok()??)
+                .ok()
+        };
+        let mut saved = paths.into_iter().filter_map(read);
+        let (cursor, machine) = match saved.find(|it| it.fits == fits && it.cursor <= head) {
+            Some(Snapshot { cursor, machine, .. }) => (cursor, machine),
+            None => (0, Machine::new(client.name())),
+        };
         let needs = participant.needs.iter().map(ToString::to_string).collect();
         let events = client.follow(fits.filter.clone(), cursor).requiring(needs);
         Ok((Self { client: client.clone(), machine, events, file, fits }, head))
@@ -83,23 +89,27 @@ impl<S: State> Reader<S> {
     }
 
     pub(super) fn step(&mut self, participant: &Participant<S>, entry: &Entry) -> Vec<Envelope> {
-        if self.is_current() { self.machine.step(participant, entry) } else { Vec::new() }
+        if !self.is_current() {
+            return Vec::new();
+        }
+        let actions = self.machine.step(participant, entry);
+        if entry.route.kind == Close::TYPE {
+            self.machine.registry.forget_finished_guests();
+        }
+        actions
     }
 
     /// A snapshot that cannot be saved costs only a longer replay.
     pub(super) fn save(&self) {
         let Some(path) = &self.file else { return };
-        let snapshot = Snapshot {
-            fits: self.fits.clone(),
-            cursor: self.events.cursor(),
-            machine: &self.machine,
-        };
-        let saved = serde_json::to_vec(&snapshot)
-            .map_err(Into::into)
-            .and_then(|bytes| files::replace(path, &bytes));
-        if let Err(error) = saved {
+        if let Err(error) = self.snapshot().and_then(|bytes| files::replace(path, &bytes)) {
             tracing::warn!("cannot save the snapshot {}: {error}", path.display());
         }
+    }
+
+    pub(super) fn snapshot(&self) -> std::io::Result<Vec<u8>> {
+        let (fits, cursor) = (self.fits.clone(), self.events.cursor());
+        Ok(serde_json::to_vec(&Snapshot { fits, cursor, machine: &self.machine })?)
     }
 }
 

@@ -54,7 +54,7 @@ impl<S: State> Participant<S> {
 impl<'a, S: State> Runner<'a, S> {
     async fn start(participant: &'a Participant<S>, client: &'a Client) -> Result<Self, Error> {
         let file = client.0.snapshot.clone();
-        let (reader, inherited) = Reader::start(participant, client, file).await?;
+        let (reader, inherited) = Reader::start(participant, client, file, None).await?;
         let last = client.call(Request::LastId { prefix: action_prefix(client.name()) }).await?;
         Ok(Self {
             participant,

@@ -2,12 +2,14 @@
 
 use std::collections::VecDeque;
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use hivebus_protocol::{Entry, Registry};
 
 use super::reader::Reader;
 use super::{Participant, State};
+use crate::home::view_file;
 use crate::{Client, Error};
 
 /// Replaying this many entries takes a few milliseconds, about as long as saving a snapshot.
@@ -29,9 +31,21 @@ pub struct View<S> {
 impl<S: State> Participant<S> {
     /// Builds the state up to the log's head. `label` names its snapshot, beside the client's own.
     pub async fn view(self, client: &Client, label: &str) -> Result<View<S>, Error> {
-        let file =
-            client.0.snapshot.as_ref().map(|own| own.with_extension(format!("{label}.json")));
-        let (reader, _) = Reader::start(&self, client, file).await?;
+        self.view_from(client, label, None).await
+    }
+
+    /// As [`view`](Self::view), but it starts from the `borrowed` snapshot if that is newer and fits.
+    ///
+    /// A running participant keeps its own fresh, which spares a command all that has happened since
+    /// the last one. The snapshot is believed as the client's own is.
+    pub async fn view_from(
+        self,
+        client: &Client,
+        label: &str,
+        borrowed: Option<&Path>,
+    ) -> Result<View<S>, Error> {
+        let file = client.0.snapshot.as_deref().map(|own| view_file(own, label));
+        let (reader, _) = Reader::start(&self, client, file, borrowed).await?;
         let waiting = VecDeque::new();
         let mut view = View { participant: self, reader, waiting, unsaved: 0, save_every: 0 };
         view.pace();
@@ -46,7 +60,7 @@ impl<S: State> View<S> {
         &self.reader.machine.state
     }
 
-    /// Who owns which name and holds which role.
+    /// Who owns which name and holds which role. A guest is forgotten once its task has ended.
     pub fn registry(&self) -> &Registry {
         self.reader.machine.registry()
     }
@@ -54,6 +68,11 @@ impl<S: State> View<S> {
     /// The last entry that the state takes into account.
     pub fn cursor(&self) -> u64 {
         self.waiting.front().map_or(self.reader.events.cursor(), |next| next.seq - 1)
+    }
+
+    /// Its snapshot, from which another's view can start. See [`Home::view_file`](crate::Home::view_file).
+    pub fn into_snapshot(self) -> Option<Vec<u8>> {
+        self.reader.snapshot().ok().filter(|_| self.waiting.is_empty())
     }
 
     /// Takes in all that the log holds now.
@@ -71,7 +90,7 @@ impl<S: State> View<S> {
         loop {
             if !self.reader.is_current() {
                 let (client, file) = (self.reader.client.clone(), self.reader.file.clone());
-                self.reader = Reader::start(&self.participant, &client, file).await?.0;
+                self.reader = Reader::start(&self.participant, &client, file, None).await?.0;
                 (self.waiting, more, wait) = (VecDeque::new(), true, false);
             }
             while let Some(entry) = self.waiting.front().cloned() {

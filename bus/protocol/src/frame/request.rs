@@ -197,6 +197,8 @@ pub struct Read {
 pub enum Who {
     /// Every name.
     All,
+    /// Every name but the guests whose tasks have ended, of which there is one for each attempt.
+    Current,
     /// Every name that is answering questions now.
     Answering,
     /// Every name with this handle, and with its repository if that is set.

@@ -46,6 +46,19 @@ impl Registry {
         self.task(self.owner(name)?.guest_of.as_ref()?)
     }
 
+    /// Drops the tasks that have ended, and their guests, whose entries are then refused as unclaimed.
+    ///
+    /// It is for readers, which would otherwise grow with every task there ever was. The bus and the
+    /// audit keep them all, and so see to it that no guest's name or thread is used twice.
+    pub fn forget_finished_guests(&mut self) {
+        for (thread, task) in self.tasks.extract_if(.., |_, task| task.closed) {
+            let owner = self.names.get(&task.guest);
+            if owner.is_some_and(|owner| owner.guest_of.as_ref() == Some(&thread)) {
+                self.names.remove(&task.guest);
+            }
+        }
+    }
+
     /// The invitation with this ticket.
     pub fn invitation(&self, ticket: PublicKey) -> Option<&Invitation> {
         self.invitations.get(&ticket)

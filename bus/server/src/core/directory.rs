@@ -18,7 +18,8 @@ impl Core {
                 name::check("name", name)?;
                 return Ok(Step::Wait(Topic::Arrival(name.clone())));
             }
-            Who::All => self.everyone()?,
+            Who::All => self.everyone(|_| true)?,
+            Who::Current => self.current()?,
             Who::Holding(role) => {
                 let granted = |key| self.registry.grants(key).any(|grant| grant.role == *role);
                 let holders =
@@ -29,7 +30,7 @@ impl Core {
                 let crosses = self.registry.is_exported(asker);
                 let open =
                     |a: &Agent| !a.presence.answers.is_empty() && (crosses || a.site.is_none());
-                self.everyone()?.into_iter().filter(open).collect()
+                self.current()?.into_iter().filter(open).collect()
             }
             Who::Handle(wanted) => {
                 let repository = |agent: &Agent| {
@@ -38,7 +39,7 @@ impl Core {
                 let holds = |agent: &Agent| {
                     !wanted.handle.is_empty() && agent.handle.handle == wanted.handle
                 };
-                self.everyone()?
+                self.current()?
                     .into_iter()
                     .filter(|agent| holds(agent) && repository(agent))
                     .collect()
@@ -95,8 +96,16 @@ impl Core {
         self.registry.sites().values().flat_map(|site| site.hosts.names.keys())
     }
 
-    /// Every name that a key owns, a site hosts or a live session uses.
-    pub(crate) fn everyone(&self) -> Result<Vec<Agent>, Failure> {
+    fn current(&self) -> Result<Vec<Agent>, Failure> {
+        self.everyone(|name| !self.is_past_guest(name))
+    }
+
+    pub(super) fn is_past_guest(&self, name: &str) -> bool {
+        self.registry.task_of(name).is_some_and(|task| task.closed)
+    }
+
+    /// Every name that a site hosts or a live session uses, and those of keys that are `wanted`.
+    fn everyone(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Agent>, Failure> {
         let mut agents = BTreeMap::new();
         for name in self.far_names() {
             agents.extend(self.far_agent(name)?.map(|agent| (name.clone(), agent)));
@@ -104,7 +113,7 @@ impl Core {
         for session in self.store.sessions(Sessions::All, self.now)?.into_iter().rev() {
             agents.insert(session.name.clone(), keyless(session, self.now));
         }
-        for (name, _) in self.registry.names() {
+        for (name, _) in self.registry.names().filter(|(name, _)| wanted(name)) {
             agents.insert(name.clone(), self.agent(name)?);
         }
         Ok(agents.into_values().collect())
@@ -133,7 +142,7 @@ impl Core {
             keyless: false,
             site: None,
             guest: self.registry.task_of(name).is_some(),
-            finished: self.registry.task_of(name).is_some_and(|task| task.closed),
+            finished: self.is_past_guest(name),
             enrolled: self.registry.machine_of(name) == Some(name),
             machine: self.roster.of(name).find_map(|peer| peer.machine.clone()).or_else(|| {
                 let guest = self.registry.task_of(name).map(|_| name);

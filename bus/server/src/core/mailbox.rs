@@ -64,7 +64,7 @@ impl Core {
             if !queue && !self.is_known(to)? {
                 return Err(self.unknown(to, &route.from).into());
             }
-            let finished = self.registry.task_of(to).is_some_and(|task| task.closed);
+            let finished = self.is_past_guest(to);
             Code::Finished.unless(!finished, || {
                 format!("the task of {to} has finished, so it cannot read mail")
             })?;

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use hivebus_client::participant::{Intent, Outcome};
+use hivebus_client::participant::{Event, Intent, Outcome};
 use hivebus_client::{Client, Identity, Options, Participant, Transport, now};
 use hivebus_protocol::control::Grant;
 use hivebus_protocol::frame::{Reply, Response};
+use hivebus_protocol::mail::Message;
 use hivebus_protocol::{Body, Code, Digest, Entry, Envelope, Json, Origin, Payload, Route, token};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
@@ -448,4 +449,21 @@ async fn a_participant_whose_key_was_lost_goes_on_under_its_released_name() {
     stage.build([2]).await;
     assert_eq!(beside(&stage.talking(), &heir, stage.state()).await, [1, 2]);
     assert_eq!(unread(&stage.out).await, said([1, 2]));
+}
+
+#[tokio::test]
+async fn a_view_starts_from_a_borrowed_snapshot_only_if_it_fits() {
+    let rig = Rig::new();
+    let ann = rig.client("ann").await;
+    let counting = |step: u32| {
+        Participant::new().on(move |count: &mut u32, _: Event<Message>, _| *count += step)
+    };
+    ann.say(["ann"], "one").await.unwrap();
+    let (kept, file) = (counting(100).view(&ann, "kept").await.unwrap(), rig.path("kept.json"));
+    std::fs::write(&file, kept.into_snapshot().unwrap()).unwrap();
+    ann.say(["ann"], "two").await.unwrap();
+    for (version, count) in [(0, 101), (1, 2)] {
+        let view = counting(1).version(version).view_from(&ann, "own", Some(&file)).await.unwrap();
+        assert_eq!(*view.state(), count);
+    }
 }

@@ -1,8 +1,12 @@
 //! Tasks: a thread with a guest, who comes in through a relay.
 
-use hivebus_client::{Attempt, Client, Connecting, Error, Guard, Identity, Transport, now, wire};
+use hivebus_client::participant::{Actions, Event};
+use hivebus_client::{
+    Attempt, Client, Connecting, Error, Guard, Identity, Participant, Transport, now, wire,
+};
 use hivebus_protocol::control::Handle;
-use hivebus_protocol::frame::{Hello, Relay, State};
+use hivebus_protocol::frame::{Hello, Relay, State, Who};
+use hivebus_protocol::mail::Message;
 use hivebus_protocol::{Code, Envelope, Filter, Json};
 
 use crate::rig::{Rig, identity, log, refused, soon, states, unread, words};
@@ -134,6 +138,29 @@ async fn a_finished_task_shuts_its_guest_out_for_good() {
     refused(Client::connect(rig.transport(), identity(GUEST)).await, Code::Finished);
     assert!(ann.agent(GUEST).await.unwrap().finished);
     rig.audit();
+}
+
+#[tokio::test]
+async fn readers_and_lists_keep_no_finished_guest() {
+    let rig = Rig::new();
+    let (ann, guest) = task(&rig).await;
+    ann.open_task("next", "ann/next", identity("ann/next").key().public()).await.unwrap();
+    guest.say(["ann"], "in time").await.unwrap();
+    ann.close_task("job").await.unwrap();
+
+    let hear = |said: &mut Vec<String>, event: Event<Message>, _: &mut Actions| {
+        said.push(event.payload.text)
+    };
+    let view = Participant::new().on(hear).view(&ann, "all").await.unwrap();
+    assert_eq!(view.state(), &["in time"]);
+    assert_eq!((view.registry().owner(GUEST), view.registry().task("job")), (None, None));
+    assert!(view.registry().task_of("ann/next").is_some());
+    let deaf = Participant::new().ignoring_guests().on(hear).view(&ann, "deaf").await.unwrap();
+    assert!(deaf.state().is_empty() && deaf.registry().owner("ann/next").is_none());
+
+    let names = async |who| Vec::from_iter(ann.who(who).await.unwrap().into_iter().map(|a| a.name));
+    assert_eq!(names(Who::Current).await, ["ann", "ann/next"]);
+    assert_eq!(names(Who::All).await, ["ann", GUEST, "ann/next"]);
 }
 
 #[tokio::test]

@@ -50,7 +50,8 @@ pub(super) struct HandleFlags {
 
 impl Who {
     pub(super) async fn run(self, out: Output) -> Outcome {
-        let mut agents = self.server.view(self.me.chosen()).await?.who(frame::Who::All).await?;
+        let who = if self.all { frame::Who::All } else { frame::Who::Current };
+        let mut agents = self.server.view(self.me.chosen()).await?.who(who).await?;
         let local = self.server.address()?.layout().is_some();
         let retired = |agent: &Agent| roster::is_retired(agent, local);
         agents.retain(|agent| (agent.online || !self.online) && (self.all || !retired(agent)));

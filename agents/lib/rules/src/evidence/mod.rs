@@ -13,7 +13,7 @@ mod verify;
 use hivebus_protocol::{Checkpoint, Entry, Json, PublicKey, Time};
 use serde::{Deserialize, Serialize};
 
-pub use self::select::{BACKGROUND, guests, select};
+pub use self::select::{BACKGROUND, admitting, guests, select};
 pub use self::verify::{Flaw, Proof, verify, verify_all};
 
 /// The name of the artifact that holds a bundle's header and entries.

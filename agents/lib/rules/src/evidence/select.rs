@@ -40,17 +40,20 @@ struct About {
     prefix: Option<String>,
 }
 
-/// The threads that admitted the guests who spoke in `thread`.
+/// Those who spoke in `thread` and are guests, or may be: a reader's registry forgets finished ones.
 pub fn guests<'a>(
     thread: impl Iterator<Item = &'a Entry>,
     registry: &Registry,
-) -> BTreeSet<String> {
-    thread.filter_map(|entry| registry.owner(&entry.route.from)?.guest_of.clone()).collect()
+) -> BTreeSet<&'a str> {
+    let signers = thread.filter(|entry| !entry.origin.is_keyless()).map(|entry| &*entry.route.from);
+    signers
+        .filter(|name| registry.key_of(name).is_none() || registry.task_of(name).is_some())
+        .collect()
 }
 
 /// What the intent at entry `intent` rests on, in order.
 ///
-/// `log` must hold the change's thread, the [`BACKGROUND`], and the threads of its [`guests`].
+/// `log` must hold the change's thread, the [`BACKGROUND`], and the threads that are [`admitting`] its [`guests`].
 pub fn select<'a>(log: impl Iterator<Item = &'a Entry>, intent: u64) -> Vec<&'a Entry> {
     let signed = log.filter(|entry| entry.seq <= intent && !entry.origin.is_keyless());
     let log: BTreeMap<_, _> = signed.map(|entry| (entry.seq, (entry, about(entry)))).collect();
@@ -124,7 +127,7 @@ fn with_authority<'a>(
 }
 
 /// The entry's thread, if it admits a guest with one of these names.
-fn admitting<'a>(entry: &'a Entry, names: &BTreeSet<&str>) -> Option<&'a str> {
+pub fn admitting<'a>(entry: &'a Entry, names: &BTreeSet<&str>) -> Option<&'a str> {
     let open = Some(entry).filter(|entry| entry.route.kind == Open::TYPE);
     let open: Open = payload(open?)?.parse().ok()?;
     names.contains(&*open.guest).then_some(&*entry.route.thread)

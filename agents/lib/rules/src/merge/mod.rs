@@ -28,6 +28,9 @@ pub use self::text::{check_body, check_title, findings};
 /// Raise it when the fold changes, so that snapshots are built again.
 pub const VERSION: u32 = 1;
 
+/// The label of the snapshot of [`Changes::participant`], which one reader may pass to another.
+pub const VIEW: &str = "changes";
+
 /// Finished changes that are kept, for `pr list` and for late requests. The log has the rest.
 const FINISHED_KEPT: usize = 100;
 

@@ -18,7 +18,7 @@ use hivebus_contracts::policy::{Policy, Repo};
 use hivebus_contracts::request::{self, Answer};
 use hivebus_contracts::{change, role, work};
 use hivebus_protocol::{Code, Envelope, Payload};
-use hivebus_rules::merge::{Change, Changes};
+use hivebus_rules::merge::{self, Change, Changes};
 use serde::Serialize;
 
 pub(super) use self::evidence::Evidence;
@@ -82,7 +82,8 @@ impl Body {
 
 impl Counter {
     pub(super) async fn at(client: Client) -> anyhow::Result<Self> {
-        match Changes::participant().view(&client, "changes").await {
+        let kept = super::fleet::snapshot_of(role::FORGE, merge::VIEW, &client);
+        match Changes::participant().view_from(&client, merge::VIEW, kept.as_deref()).await {
             // The bus names only the first type that is missing, and knows no roles.
             Err(error) if error.code() == Some(Code::Forbidden) => bail!(
                 "{name} may not see changes; the operator can run `hivebus grant {name} --role \

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use hivebus_board::Wait;
-use hivebus_client::{Client, Participant};
+use hivebus_client::Client;
 use hivebus_contracts::fleet::{self, Fleet, Scope};
 use serde_json::json;
 
@@ -87,7 +87,7 @@ impl Resume {
     pub(in crate::commands) async fn run(self, out: Output) -> Outcome {
         let (client, scope) = (self.target.access.connect().await?, self.target.scope());
         check_maintainer(&client).await?;
-        let view = Fleet::track(Participant::new(), |fleet| fleet).view(&client, "fleet").await?;
+        let view = Fleet::view(&client).await?;
         let (ended, others): (Vec<_>, Vec<_>) =
             view.state().pauses().iter().partition(|pause| pause.scope == scope);
         if ended.is_empty() {

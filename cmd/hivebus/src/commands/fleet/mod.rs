@@ -9,13 +9,13 @@ mod show;
 mod status;
 mod task;
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use clap::Args;
 use hivebus_board::{Board, Task, Wait, reading};
 use hivebus_client::participant::View;
-use hivebus_client::{Client, Home, files, now};
+use hivebus_client::{Client, Home, now};
 use hivebus_contracts::policy::{Policy, SetPolicy};
 use hivebus_contracts::{role, work};
 use hivebus_protocol::frame::Who;
@@ -67,20 +67,16 @@ impl Access {
     }
 
     async fn open(&self, client: Client) -> anyhow::Result<Desk> {
-        if client.name() == OPERATOR && !self.server.is_given() {
-            // Without it there is only more of the log to read.
-            _ = borrow_snapshot(&Home::from_env()?);
-        }
-        Ok(Desk { view: Board::participant().view(&client, BOARD).await?, client })
+        let kept = snapshot_of(role::WATCHDOG, BOARD, &client);
+        let view = Board::participant().view_from(&client, BOARD, kept.as_deref()).await?;
+        Ok(Desk { view, client })
     }
 }
 
-/// The watchdog keeps its board fresh, which spares a command all that happened since the last one.
-fn borrow_snapshot(home: &Home) -> std::io::Result<()> {
-    let [own, kept] = [OPERATOR, role::WATCHDOG]
-        .map(|name| home.snapshot_file(name).with_extension(format!("{BOARD}.json")));
-    let saved = |file: &Path| file.metadata().and_then(|file| file.modified()).ok();
-    if saved(&kept) > saved(&own) { files::replace(&own, &std::fs::read(kept)?) } else { Ok(()) }
+/// Where one of the fleet's participants keeps a view, if `client` may see all that is in it.
+pub(super) fn snapshot_of(keeper: &str, label: &str, client: &Client) -> Option<PathBuf> {
+    let home = Home::from_env().ok().filter(|_| client.name() == OPERATOR)?;
+    Some(home.view_file(keeper, label))
 }
 
 impl Desk {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, bail, ensure};
 use clap::{Args, Subcommand};
-use hivebus_client::{Client, Home, Participant, now};
+use hivebus_client::{Client, Home, now};
 use hivebus_contracts::fleet::Fleet;
 use hivebus_contracts::policy::{self, InForce, Sandbox};
 use hivebus_supervisor::{Settings, Standing, Trusted, exposures};
@@ -123,7 +123,7 @@ impl Allow {
 }
 
 async fn in_force(client: &Client) -> anyhow::Result<Option<InForce>> {
-    let view = Fleet::track(Participant::new(), |fleet| fleet).view(client, "fleet").await?;
+    let view = Fleet::view(client).await?;
     Ok(view.state().policy().cloned())
 }
 

@@ -92,7 +92,7 @@ impl Run {
 
     async fn await_roles(&self, client: &Client) -> anyhow::Result<()> {
         let (name, key, part) = (client.name(), client.key(), &self.participant);
-        let mut view = Participant::<()>::new().view(client, "roles").await?;
+        let mut view = Participant::<()>::new().ignoring_guests().view(client, "roles").await?;
         let mut asked = false;
         while !hivebus_supervisor::is_appointed(view.registry(), key, part) {
             let need = format!(
