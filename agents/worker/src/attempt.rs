@@ -23,6 +23,9 @@ const SUMMARY_LETTERS: usize = 4000;
 /// What git shows of a commit's subject in a list.
 const SUBJECT_LETTERS: usize = 72;
 
+/// The private folder of the agent's sandbox, within the attempt's.
+const PRIVATE: &str = "agent";
+
 pub(crate) struct Attempt<'a> {
     pub(crate) worker: &'a Worker<'a>,
     pub(crate) folder: Folder,
@@ -36,11 +39,10 @@ pub(crate) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub(crate) fn new(worker: &'a Worker<'a>, folder: Folder, brake: Brake) -> Self {
         let leaks = Leaks::new(folder.plan.canary.clone()).into();
-        let mut attempt = Self { worker, brake, leaks, tab: None, folder };
-        let (plan, home) = (&attempt.folder.plan, attempt.sandbox().home());
+        let (plan, home) = (&folder.plan, Sandbox::home_in(&folder.join(PRIVATE)));
         let price = plan.agent().ok().and_then(|agent| agent.price);
-        attempt.tab = plan.cli().map(|cli| Tab::new(cli, home, price).into());
-        attempt
+        let tab = plan.cli().map(|cli| Tab::new(cli, home, price).into());
+        Self { worker, folder, brake, leaks, tab }
     }
 
     /// Claims the attempt, makes it, and reports.
@@ -85,7 +87,7 @@ impl<'a> Attempt<'a> {
 
     /// A sandbox with the clone and the agent's home, and nothing else yet.
     pub(crate) fn sandbox(&self) -> Sandbox {
-        self.folder.sandbox(self.worker.place, "agent")
+        self.folder.sandbox(self.worker.place, PRIVATE)
     }
 
     /// An envelope in the task's thread.

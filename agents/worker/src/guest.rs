@@ -8,12 +8,14 @@ use std::path::PathBuf;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use hivebus_client::participant::View;
 use hivebus_client::{Home, Identity, wire};
 use hivebus_contracts::request::{AGENT_READS, open_to};
 use hivebus_process::sandbox::{Sandbox, put};
 use hivebus_protocol::frame::{Hello, Relay};
 use hivebus_protocol::limits;
 use hivebus_protocol::work::Lent;
+use hivebus_rules::merge::{self, Changes};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 
@@ -32,6 +34,8 @@ pub(crate) struct Guest<'a> {
     /// The folder of its sockets, which goes with the attempt.
     pub(crate) door: PathBuf,
     listener: UnixListener,
+    /// Its home is new, so without this its first `pr` command would read every change ever made.
+    changes: Option<Vec<u8>>,
 }
 
 impl<'a> Guest<'a> {
@@ -56,15 +60,19 @@ impl<'a> Guest<'a> {
         };
         let (thread, guest) = (plan.thread(), identity.name());
         persist(async || client.open_task_lending(&thread, guest, key, lent.clone()).await).await?;
-        Ok(Self { attempt, identity, door, listener })
+        let changes = Changes::participant().view(client, merge::VIEW).await;
+        let changes = changes.ok().and_then(View::into_snapshot);
+        Ok(Self { attempt, identity, door, listener, changes })
     }
 
-    /// Gives a sandbox the key and the socket. No command may be running in it.
+    /// Gives a sandbox the key, the snapshot and the socket. No command may be running in it.
     pub(crate) fn furnish(&self, sandbox: &mut Sandbox) -> Result<(), Error> {
         let (name, key) = (self.identity.name(), self.identity.key().reveal());
-        let file = Home::at(".hivebus").key_file(name);
-        let home = sandbox.home();
-        put(&home, file, format!("{name} {key}\n").as_bytes())?;
+        let (home, own) = (sandbox.home(), Home::at(".hivebus"));
+        put(&home, own.key_file(name), format!("{name} {key}\n").as_bytes())?;
+        if let Some(changes) = &self.changes {
+            put(&home, own.view_file(name, merge::VIEW), changes)?;
+        }
         sandbox.read(&self.door).env("HIVEBUS_SERVER", self.door.join(SOCKET));
         sandbox.env("HIVEBUS_AGENT", name).env("HIVEBUS_HOME", home.join(".hivebus"));
         Ok(())

@@ -73,6 +73,17 @@ fn it_does_so_from_inside_the_sandbox() {
 }
 
 #[test]
+fn an_agent_starts_from_its_workers_knowledge_of_the_changes() {
+    let copy = "'Add a note'; cp $HIVEBUS_HOME/snapshots/*.changes.json $WORLD/snapshot";
+    let rig = Rig::up(&format!("{APP}{}", coder("sunny").replace("'Add a note'", copy)));
+    let first = add(&rig);
+    rig.await_event("change.proposed", |proposed| proposed["task"] == *first);
+    rig.ok("task add --wait 'Write another'");
+    let snapshot = std::fs::read_to_string(rig.path("snapshot")).unwrap();
+    assert!(snapshot.contains(&text_of(&rig.ok(&format!("pr show {first}"))["change"])));
+}
+
+#[test]
 fn at_level_six_a_work_order_merges_on_green_and_is_closed() {
     let rig = Rig::up(&format!("level = 6\n{APP}{}{CRITIC}", coder("sunny")));
     rig.ok("ledger create app Write a note");

@@ -136,7 +136,12 @@ impl Sandbox {
 
     /// The private home. Once a command has run, write into it only with [`put`].
     pub fn home(&self) -> PathBuf {
-        self.private.join(HOME)
+        Self::home_in(&self.private)
+    }
+
+    /// Where the home of a sandbox with this `private` folder is.
+    pub fn home_in(private: &Path) -> PathBuf {
+        private.join(HOME)
     }
 
     /// Lets commands change a file or folder that exists.
