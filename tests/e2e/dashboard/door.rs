@@ -197,3 +197,16 @@ fn a_restore_ends_every_session() {
     }
     eventually("the owner is shut out", || (owner.get("/").0 == 401).then_some(()));
 }
+
+#[test]
+fn a_tasks_page_shows_the_last_lines_of_its_output_however_many_pieces_they_take() {
+    let wide = "agents.loud.command = \"seq -f '%1500g.' 1000\"";
+    let rig =
+        crate::fleet::rig::Rig::up(&format!("sandbox = 'none'\nrepos.app.path = 'app'\n{wide}"));
+    let task = rig.ok("task add --wait Print")["id"].take();
+    let (_dashboard, url, link) = serve(&rig.world);
+    let (_, page) =
+        Person::entering(&url, &link).get(&format!("/task?id={}", task.as_str().unwrap()));
+    let shown = [800, 801, 900, 1000].map(|line| page.contains(&format!(" {line}.")));
+    assert_eq!(shown, [false, true, true, true]);
+}

@@ -15,8 +15,8 @@ use crate::act::Deed;
 use crate::desk::{Desk, State};
 use crate::passes::Pass;
 
-/// Pieces of output that are read, from the end.
-const PIECES: usize = 40;
+/// Pieces of output that are read from the end, in steps. Large ones soon give enough lines.
+const PIECES: [usize; 3] = [2, 6, 32];
 
 /// Lines of them that are shown.
 const LINES: usize = 200;
@@ -134,11 +134,19 @@ fn attempt(board: &Board, attempt: &Attempt) -> (String, [Markup; 5]) {
 /// The end of what the last attempt printed.
 async fn output(desk: &Desk, task: &Task) -> Result<String, Error> {
     let Some(last) = task.attempts.last() else { return Ok(String::new()) };
-    let (entries, _) = desk.client.tail(reading::output_of(&task.id, last.number), PIECES).await?;
-    let view = desk.view().await;
-    let pieces = entries.iter().filter_map(|entry| reading::output_in(entry, view.registry()));
-    let bytes: Vec<_> =
-        pieces.filter(|(agent, _)| *agent == last.agent).flat_map(|(_, it)| it.data.0).collect();
+    let (filter, mut before) = (reading::output_of(&task.id, last.number), u64::MAX);
+    let mut bytes = Vec::new();
+    for count in PIECES {
+        let entries = desk.client.before(filter.clone(), before, count).await?;
+        let view = desk.view().await;
+        let pieces = entries.iter().filter_map(|entry| reading::output_in(entry, view.registry()));
+        let own = pieces.filter(|(agent, _)| *agent == last.agent);
+        bytes.splice(..0, own.flat_map(|(_, it)| it.data.0));
+        if entries.len() < count || bytes.iter().filter(|byte| **byte == b'\n').count() > LINES {
+            break;
+        }
+        before = entries[0].seq;
+    }
     let text = String::from_utf8_lossy(&bytes);
     let lines: Vec<_> = text.lines().collect();
     Ok(lines[lines.len().saturating_sub(LINES)..].join("\n"))
