@@ -27,6 +27,8 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy)]
 pub(crate) enum Goal {
     None,
+    /// None, and the ratio is one of costs.
+    Growth,
     /// At least this many times the peer's speed.
     Speed(f64),
     /// At most this many times the peer's time or memory.
@@ -71,11 +73,11 @@ impl fmt::Display for Row {
         let speed = if matches!(unit, Unit::PerSecond) { share } else { share.recip() };
         let ratio = match goal {
             _ if peer.is_none() => String::new(),
-            Goal::Cost(_) => format!("{share:.2}× the cost"),
+            Goal::Cost(_) | Goal::Growth => format!("{share:.2}× the cost"),
             _ => format!("{speed:.2}× the speed"),
         };
         let (goal, met) = match *goal {
-            Goal::None => (String::new(), None),
+            Goal::None | Goal::Growth => (String::new(), None),
             Goal::Speed(least) => (format!("≥ {least}×"), Some(speed >= least)),
             Goal::Cost(most) => (format!("≤ {most}×"), Some(share <= most)),
             Goal::AtMost(most) => (format!("≤ {}", Figure(most, *unit)), Some(*amount <= most)),

@@ -23,7 +23,7 @@ const TEXT_BYTES: usize = 700;
 const PAUSE: Duration = Duration::from_millis(5);
 
 /// A `hivebus mcp` whose client is this process.
-struct Server {
+pub(super) struct Server {
     process: Process,
     stdin: PipeWriter,
     calls: u64,
@@ -33,10 +33,10 @@ pub(super) fn run(bench: &Bench) -> Result<Vec<Row>> {
     let bus = Bus::new(bench, "bus")?;
     let _bus = bus.serve()?;
     let repo = Repo::create(bench, 1000)?;
-    let mut bob = Server::start(&bus, "bob", &repo.dir)?;
+    let mut bob = Server::start(&bus, "claude", "bob", &repo.dir)?;
     let hook = hook(bench, &bus, &mut bob)?;
 
-    let mut alice = Server::start(&bus, "alice", &repo.dir)?;
+    let mut alice = Server::start(&bus, "claude", "alice", &repo.dir)?;
     let mut samples = Samples::default();
     for sample in 0..bench.size(300, 5) {
         let text = format!("{sample:x>TEXT_BYTES$}");
@@ -79,9 +79,9 @@ fn hook(bench: &Bench, bus: &Bus, server: &mut Server) -> Result<Row> {
 }
 
 impl Server {
-    fn start(bus: &Bus, name: &str, repo: &Path) -> Result<Self> {
+    pub(super) fn start(bus: &Bus, cli: &str, name: &str, repo: &Path) -> Result<Self> {
         let (input, stdin) = std::io::pipe()?;
-        let mut mcp = bus.command(&format!("mcp --cli claude --agent {name}"));
+        let mut mcp = bus.command(&format!("mcp --cli {cli} --agent {name}"));
         let process = Process::start(mcp.current_dir(repo).stdin(input))?;
         let mut server = Self { process, stdin, calls: 0 };
         let client = json!({"name": "bench", "version": "1"});
@@ -92,13 +92,13 @@ impl Server {
         Ok(server)
     }
 
-    fn tool(&mut self, name: &str, arguments: Value) -> Result<String> {
+    pub(super) fn tool(&mut self, name: &str, arguments: Value) -> Result<String> {
         let response = self.call("tools/call", json!({"name": name, "arguments": arguments}))?;
         ensure!(response.contains(r#""isError":false"#), "{name} failed: {response}");
         Ok(response)
     }
 
-    fn call(&mut self, method: &str, params: Value) -> Result<String> {
+    pub(super) fn call(&mut self, method: &str, params: Value) -> Result<String> {
         self.calls += 1;
         let call = json!({"jsonrpc": "2.0", "id": self.calls, "method": method, "params": params});
         self.stdin.write_all(format!("{call}\n").as_bytes())?;

@@ -18,6 +18,7 @@ pub(crate) mod say;
 mod scale;
 mod screening;
 mod sentinel;
+mod sweep;
 mod threads;
 mod throughput;
 
@@ -68,6 +69,8 @@ pub(crate) enum Group {
     Link,
     /// A merge on plain git, and verifying evidence
     Merge,
+    /// Every command, tool, hook and route, in a world of ten times the usual size beside a small one
+    Sweep,
 }
 
 impl Group {
@@ -95,6 +98,7 @@ impl Group {
             Self::Sentinel => sentinel::run(bench),
             Self::Link => link::run(bench),
             Self::Merge => merge::run(bench),
+            Self::Sweep => sweep::run(bench),
         }
     }
 }

@@ -21,8 +21,8 @@ const AS_USER: &str =
     r#"mount --bind passwd /etc/passwd && exec unshare --map-user=1000 --map-group=1000 "$@""#;
 
 /// A running sshd, which its SSH configuration calls `far`.
-struct Host {
-    config: PathBuf,
+pub(super) struct Host {
+    pub(super) config: PathBuf,
     _sshd: Process,
 }
 
@@ -73,7 +73,7 @@ fn ask(bus: &Bus, agent: &str, repo: &Path) -> Result<Duration> {
 
 impl Host {
     /// Both ends keep OpenSSH's default algorithms. The user has bash, and no start-up files.
-    fn start(bench: &Bench) -> Result<Self> {
+    pub(super) fn start(bench: &Bench) -> Result<Self> {
         let dir = bench.dir("far")?;
         for key in ["host", "id"] {
             process::run(
