@@ -6,6 +6,7 @@ mod boardroom;
 mod custody;
 mod damage;
 mod dashboard;
+#[cfg(target_os = "linux")]
 mod dispatch;
 mod fleet;
 mod forge;

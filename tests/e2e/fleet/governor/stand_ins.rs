@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{add, await_json, await_task, lines, text, up};
+use super::{add, await_json, await_task, lines, up};
 use crate::world::eventually;
 
 #[test]
@@ -45,7 +45,7 @@ idle.command = "true"
         ])
     );
     assert_eq!(rig.events("watchdog.restart").len(), 1);
-    assert!(text(&rig, "fleet").contains("hung was restarted, and is backing off"));
+    assert!(super::text(&rig, "fleet").contains("hung was restarted, and is backing off"));
 }
 
 #[test]

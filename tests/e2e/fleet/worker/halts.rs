@@ -3,7 +3,6 @@
 use hivebus_contracts::fleet::{Pause, Resume, Scope};
 use hivebus_contracts::policy::Period;
 use hivebus_contracts::work::{self, Cancel, Claim, Ending, Restart, Stop};
-use hivebus_protocol::Filter;
 use rustix::process::Signal;
 
 use super::{BARE, Bench, TASK};
@@ -136,7 +135,7 @@ fn an_idle_worker_appends_nothing_and_is_never_woken() {
     let activity = || {
         let status = std::fs::read_to_string(&status).unwrap();
         let switches: String = status.lines().filter(|line| line.contains("ctxt")).collect();
-        (switches, bench.operate(async |me| me.tail(Filter::default(), 1).await.unwrap().0[0].seq))
+        (switches, bench.operate(async |me| me.tail(Default::default(), 1).await.unwrap().0[0].seq))
     };
     eventually("a second passes with no activity", || {
         let before = activity();
