@@ -134,7 +134,10 @@ async fn evidence(
     Path(change): Path<String>,
 ) -> Result<Response, Refusal> {
     let exported = patiently(async {
-        Ok(hivebus_evidence::export(&desk.client, &change).await.ok().flatten())
+        hivebus_evidence::export(&desk.client, &change).await.map_err(|error| match error {
+            hivebus_evidence::Error::Bus(error) => error.into(),
+            other => Refusal(StatusCode::INTERNAL_SERVER_ERROR, other.to_string()),
+        })
     });
     let none = || Refusal(StatusCode::NOT_FOUND, "there is no evidence for that change".into());
     let saved = [(CONTENT_DISPOSITION, "attachment; filename=evidence.jsonl")];

@@ -53,11 +53,11 @@ impl Answers for Checkouts {
 
     async fn answer(&self, client: &Client, checkout: &Path) {
         let settings = Settings::new(client.name(), checkout);
-        let Ok(Ok(answerer)) = tokio::task::spawn_blocking(|| Answerer::open(settings)).await
-        else {
-            return tracing::warn!("cannot answer for {}", checkout.display());
+        let answering = async {
+            let answerer = tokio::task::spawn_blocking(|| Answerer::open(settings)).await??;
+            anyhow::Ok(answerer.run(client).await?)
         };
-        let Err(error) = answerer.run(client).await;
-        tracing::warn!("no longer answering: {error}");
+        let Err(error) = answering.await;
+        tracing::warn!("cannot answer for {}: {error:#}", checkout.display());
     }
 }
