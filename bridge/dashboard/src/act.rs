@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::desk::{Desk, State};
 use crate::passes::{Pass, Rank};
 
+const MOVED_ON: &str = "the task has moved on since it was shown";
+
 /// A button. It carries exactly what the person was shown.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -134,16 +136,15 @@ impl Deed {
         };
         let (thread, is_request) = (envelope.thread_id.clone(), envelope.kind.starts_with("pr."));
         let seq = desk.client.send(envelope).await?.seq;
-        if is_request
-            && let Some(answer) = hivebus_evidence::answer(&desk.client, &thread, seq).await?
-        {
-            return match answer.outcome {
-                request::Outcome::Done => Ok(()),
-                _ => Err(Refusal(StatusCode::CONFLICT, answer.text)),
-            };
+        if !is_request {
+            return Ok(());
         }
         let unanswered = "it is logged, but no relay has answered; `hivebus up` starts one";
-        if is_request { Err(Refusal(StatusCode::ACCEPTED, unanswered.into())) } else { Ok(()) }
+        match hivebus_evidence::answer(&desk.client, &thread, seq).await? {
+            Some(answer) if matches!(answer.outcome, request::Outcome::Done) => Ok(()),
+            Some(answer) => Err(Refusal(StatusCode::CONFLICT, answer.text)),
+            None => Err(Refusal(StatusCode::ACCEPTED, unanswered.into())),
+        }
     }
 
     /// The relay judges what is asked of a change. Nobody answers the rest, so it is judged here.
@@ -163,18 +164,18 @@ impl Deed {
             }
             Self::Decide(id, next) => (
                 task(id).is_some_and(|it| it.stage.needs_person() && it.next_attempt() == *next),
-                "the task has moved on since it was shown",
+                MOVED_ON,
             ),
             Self::Retry(id) | Self::Reopen(id) => (
                 task(id)
                     .is_some_and(|it| it.can_retry(now()) && (it.stage != Stage::Closed || merges)),
-                "the task has moved on since it was shown",
+                MOVED_ON,
             ),
             Self::Cancel(id) | Self::Withdraw(id) => (
                 task(id).is_some_and(|it| {
                     !it.stage.has_ended() && (it.stage != Stage::Proposed || merges)
                 }),
-                "the task has moved on since it was shown",
+                MOVED_ON,
             ),
             Self::Release(subject, seen) => (
                 changes.get(&subject.change).is_some_and(|it| self::holds(it) == *seen),

@@ -122,7 +122,8 @@ async fn enter(
 async fn leave(State(desk): State<Arc<Desk>>, visitor: Visitor) -> Result<&'static str, Refusal> {
     let left = async {
         desk.client.publish(&SignOut { session: digest(&visitor.session) }).await?;
-        desk.current().await?.state();
+        // The next request is judged by the view, so that has to have seen it.
+        drop(desk.current().await?);
         Ok("You are signed out.")
     };
     patiently(left).await
