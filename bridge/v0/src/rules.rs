@@ -21,8 +21,16 @@ pub struct ThreadRules {
 struct Rows<'a, 'b>(&'a Transaction<'b>);
 
 impl ThreadRules {
+    /// Runs `work`, which only reads, so that no tier's limit comes into it.
+    pub(crate) fn read<T>(
+        bus: &Transaction<'_>,
+        work: impl FnOnce(&mut Desk<'_>) -> Outcome<T>,
+    ) -> Result<T, Failure> {
+        Self::default().decide(bus, work).map(|(found, _)| found)
+    }
+
     /// Runs `work` at a desk, and returns what it would change.
-    pub(crate) fn decide<T>(
+    fn decide<T>(
         self,
         bus: &Transaction<'_>,
         work: impl FnOnce(&mut Desk<'_>) -> Outcome<T>,
@@ -70,7 +78,7 @@ impl Judge for ThreadRules {
 }
 
 /// The first `signed` records are their author's own entries. The bus vouches for the rest.
-pub(crate) fn ruling(Changes { records, rows, leases }: Changes, signed: usize) -> Ruling {
+fn ruling(Changes { records, rows, leases }: Changes, signed: usize) -> Ruling {
     let envelopes = records.iter().skip(signed).map(Record::vouched).collect();
     Ruling { envelopes, rows: rows.into_iter().collect(), leases }
 }

@@ -102,17 +102,12 @@ impl Auth {
 
     /// Chooses as `hivebus serve` does. With no source it takes the tokens minted for `database`.
     pub fn configure(sources: AuthSources, database: &Path) -> Result<Self, AuthError> {
-        let files = [sources.tokens_file, sources.tokens_file_variable];
-        let files: Vec<_> =
-            files.into_iter().flatten().filter(|path| !path.as_os_str().is_empty()).collect();
-        let [json, key, built_in] =
-            [sources.tokens_json, sources.api_verify_key, sources.built_in_verify_key]
-                .map(|value| value.filter(|value| !value.trim().is_empty()));
         let fail = |problem: &str| Err(AuthError(problem.into()));
-        match (sources.disabled, &files[..], json, key) {
+        let (json, key) = (given(&sources.tokens_json), given(&sources.api_verify_key));
+        match (sources.disabled, &sources.files()[..], json, key) {
             (true, [], None, None) => Ok(Self::disabled()),
-            (false, [], None, None) => match built_in {
-                Some(key) => Self::api_keys(&key),
+            (false, [], None, None) => match given(&sources.built_in_verify_key) {
+                Some(key) => Self::api_keys(key),
                 None => Self::minted(Minted::beside(database)),
             },
             (true, [_], None, None) | (true, [], Some(_), None) | (true, [], None, Some(_)) => {
@@ -123,8 +118,8 @@ impl Auth {
                     File::open(path).and_then(|file| files::text_of(file, files::TEXT_BYTES));
                 Self::tokens(&text.map_err(|error| AuthError::reading(path, &error))?)
             }
-            (_, [], Some(json), None) => Self::tokens(&json),
-            (_, [], None, Some(key)) => Self::api_keys(&key),
+            (_, [], Some(json), None) => Self::tokens(json),
+            (_, [], None, Some(key)) => Self::api_keys(key),
             _ => fail(
                 "configure auth from exactly one source: --tokens-file, HIVEBUS_TOKENS_FILE, \
                  HIVEBUS_TOKENS_JSON, or HIVEBUS_API_VERIFY_KEY",
@@ -164,14 +159,19 @@ impl Auth {
 impl AuthSources {
     /// Whether any flag or variable is set.
     pub fn is_given(&self) -> bool {
-        let (files, texts) = (
-            [&self.tokens_file, &self.tokens_file_variable],
-            [&self.tokens_json, &self.api_verify_key],
-        );
         self.disabled
-            || files.into_iter().flatten().any(|path| !path.as_os_str().is_empty())
-            || texts.into_iter().flatten().any(|text| !text.trim().is_empty())
+            || !self.files().is_empty()
+            || given(&self.tokens_json).or(given(&self.api_verify_key)).is_some()
     }
+
+    fn files(&self) -> Vec<&PathBuf> {
+        let files = self.tokens_file.iter().chain(&self.tokens_file_variable);
+        files.filter(|path| !path.as_os_str().is_empty()).collect()
+    }
+}
+
+fn given(value: &Option<String>) -> Option<&str> {
+    value.as_deref().filter(|value| !value.trim().is_empty())
 }
 
 impl Caller {

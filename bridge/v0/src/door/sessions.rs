@@ -17,7 +17,7 @@ pub(super) const ROSTER_QUERY: &[(&str, &str)] =
     &[("prefix", "Only the names that start with this, in any case")];
 
 /// Bytes in one session, which every reading of its inbox and of the roster repeats.
-pub(super) const SESSION_BYTES: usize = 16 << 10;
+const SESSION_BYTES: usize = 16 << 10;
 
 /// The lease that a connected name is shown with. It is live for as long as it is connected.
 const SHOWN_LEASE: Duration = Duration::from_secs(120);

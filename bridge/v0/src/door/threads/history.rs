@@ -54,7 +54,7 @@ pub(super) async fn get(call: Call) -> Result<Snapshot, Problem> {
 
 impl Page {
     pub(super) fn read(bus: &Transaction<'_>, thread: &str, after: u64) -> Result<Self, Failure> {
-        let (places, _) = ThreadRules::default().decide(bus, |desk| desk.entries(thread, after))?;
+        let places = ThreadRules::read(bus, |desk| desk.entries(thread, after))?;
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for (seq, by) in places {
             let entry = bus.entry(seq)?;
@@ -86,7 +86,7 @@ impl Call {
     pub(super) async fn history(&self, thread: &str) -> Result<(Case, Vec<Record>), Problem> {
         let id = thread.to_owned();
         let standing = self.transact(move |bus, _| {
-            Ok((ThreadRules::default().decide(bus, |desk| desk.case(&id))?.0, bus.head()))
+            Ok((ThreadRules::read(bus, |desk| desk.case(&id))?, bus.head()))
         });
         let ((case, head), mut records) = (standing.await?, Vec::<Record>::new());
         loop {

@@ -101,8 +101,7 @@ impl Call {
             loop {
                 let thread = self.id.clone();
                 let look = self.transact(move |bus, _| {
-                    let (case, _) =
-                        ThreadRules::default().decide(bus, |desk| desk.case(&thread))?;
+                    let case = ThreadRules::read(bus, |desk| desk.case(&thread))?;
                     Ok((case.pending(seq).map(|_| bus.next_in_thread(&thread)), case))
                 });
                 match look.await? {

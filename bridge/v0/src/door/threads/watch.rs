@@ -108,7 +108,7 @@ async fn next(call: &Call, after: u64, answered: Option<String>) -> Result<Next,
         if !page.is_empty() {
             return Ok(Next::Records(page));
         }
-        let (over, _) = ThreadRules::default().decide(bus, |desk| {
+        let over = ThreadRules::read(bus, |desk| {
             let open = desk.unfinished_tasks(&thread, 2)?;
             let finished = answered.is_some_and(|last| open.iter().all(|task| *task == last));
             Ok(finished || status::is_closed(desk.case(&thread)?.thread.status))
