@@ -74,8 +74,8 @@ pub(crate) fn record(record: &Record) -> Result<()> {
     checks().map_err(|failure| failure.cause.because(format!("{record}: {failure}")))
 }
 
-pub(crate) fn size(value: &impl serde::Serialize) -> Result<()> {
-    let bytes = json::compact(value).len();
+fn size(record: &Record) -> Result<()> {
+    let bytes = json::compact(record).len();
     Cause::Invalid.unless(bytes <= RECORD_BYTES, || {
         format!("it takes {bytes} bytes, and the limit is {RECORD_BYTES}; write less")
     })

@@ -165,7 +165,7 @@ impl dyn Ledger {
     /// Makes a work order, unless one of this title is already `ours`.
     ///
     /// An outside ledger forgets keys after a time, so the key alone would not do.
-    pub fn create_once(
+    pub(crate) fn create_once(
         &self,
         new: &NewWorkOrder,
         by: &Author,

@@ -256,9 +256,9 @@ impl Backend for Plain<'_> {
         self.hand_over(candidate).await?;
         let ((complaints, baton), why) =
             (self.baton().await?, format!("hivebus: merge {}", subject.change));
-        let moved =
+        let taken =
             candidate.step(subject).take(source, candidate.checkout.as_deref(), &why, &baton).await;
-        if moved.map_err(Fault::at(source.dir()))? {
+        if taken.map_err(Fault::at(source.dir()))? {
             return Ok(Merge::Landed(landed(intent, &candidate.commit)));
         }
         let said = files::read(&complaints).ok().flatten().unwrap_or_default();

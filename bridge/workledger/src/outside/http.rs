@@ -72,7 +72,8 @@ impl Http {
         let call = format!("{method} {}", url.path());
         let request = Request::builder().method(method).uri(url.as_str());
         let request = request.header(header::AUTHORIZATION, format!("Bearer {}", self.key));
-        let agent = self.agent.get_or_init(|| self.agent());
+        let agent =
+            self.agent.get_or_init(|| hivebus_web::agent(self.timeout, is_loopback(&self.base)));
         let exchange = || {
             let typed = |kind| (header::CONTENT_TYPE, kind);
             let ((name, kind), bytes) = match body {
@@ -124,10 +125,6 @@ impl Http {
     fn failure(&self, cause: Cause, call: &str, problem: &str) -> Failure {
         let origin = self.base.origin().ascii_serialization();
         cause.because(format!("Workledger at {origin}: {call} {problem}"))
-    }
-
-    fn agent(&self) -> Agent {
-        hivebus_web::agent(self.timeout, is_loopback(&self.base))
     }
 }
 
