@@ -1,20 +1,21 @@
 //! The dispatcher's end of a task. All that it believes, it reads from the bus.
 
 mod carry;
+mod reader;
 mod record;
 
-use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hivebus_checkout::branch;
-use hivebus_client::{Client, Follower, Home, Pins, Transport, now};
-use hivebus_contracts::task::{Attestation, Cancel, Report, Transcript};
-use hivebus_protocol::work::{Artifact, Close};
-use hivebus_protocol::{Code, Digest, Entry, Filter, Payload, PublicKey, Verified, name, token};
+use hivebus_client::{Client, Home, Pins, Transport, now};
+use hivebus_contracts::task::{Attestation, Cancel, Report};
+use hivebus_protocol::work::Artifact;
+use hivebus_protocol::{Code, Digest, Entry, Filter, Payload, PublicKey, name, token};
 
 use self::carry::Carriage;
+use self::reader::Reader;
 pub use self::record::{Record, Records, State};
 use crate::exchange::Order;
 use crate::{Console, Destination, Error, Work};
@@ -32,16 +33,6 @@ pub struct Dispatcher {
     records: Records,
     pins: Pins,
     console: Arc<dyn Console>,
-}
-
-/// Reads one task's reports.
-struct Reader<'a> {
-    dispatcher: &'a Dispatcher,
-    record: &'a Record,
-    follower: Follower,
-    /// Taken from the bus but not dealt with, so that reading can be cancelled at any point.
-    unread: VecDeque<Arc<Entry>>,
-    transcript: Transcript,
 }
 
 impl Dispatcher {
@@ -230,15 +221,7 @@ impl Dispatcher {
         self.check_bus(record)?;
         // A pin that was forgotten must not be replaced by whichever key the bus shows first.
         record.key.map(|key| self.pins.add(record.guest(), key)).transpose()?;
-        let follower =
-            self.client.follow(filter(record, &["task.*", Close::TYPE]), record.order.after);
-        Ok(Reader {
-            dispatcher: self,
-            record,
-            follower,
-            unread: VecDeque::new(),
-            transcript: Transcript::new(&record.work().command),
-        })
+        Ok(Reader::new(&self.client, record))
     }
 
     fn check_bus(&self, record: &Record) -> Result<(), Error> {
@@ -249,60 +232,6 @@ impl Dispatcher {
             ))
         };
         (record.bus == self.client.bus().id).then_some(()).ok_or_else(other)
-    }
-}
-
-impl Reader<'_> {
-    /// Reads on to the result. Without `wait`, a thread that has none yet counts as closed.
-    async fn result(
-        &mut self,
-        watcher: &mut impl FnMut(Report),
-        wait: bool,
-    ) -> Result<Attestation, Error> {
-        loop {
-            if self.unread.is_empty() {
-                let follower = &mut self.follower;
-                self.unread.extend(if wait {
-                    follower.wait().await?
-                } else {
-                    follower.read().await?
-                });
-            }
-            let opened = self.open(self.unread.front().ok_or(Error::Closed)?.clone()).await?;
-            self.unread.pop_front();
-            let Some(envelope) = opened else { continue };
-            let Some(report) = self.transcript.take(&envelope)? else { continue };
-            watcher(report.clone());
-            if let Report::Result(result) = report {
-                return Ok(*result);
-            }
-        }
-    }
-
-    /// The result, if the bus has it now. If not, `watcher` is shown nothing.
-    async fn rest(&mut self, watcher: &mut impl FnMut(Report)) -> Option<Attestation> {
-        let results = filter(self.record, &[Attestation::TYPE]);
-        self.dispatcher
-            .client
-            .follow(results, self.record.order.after)
-            .read()
-            .await
-            .ok()?
-            .first()?;
-        self.result(watcher, false).await.ok()
-    }
-
-    /// The envelope, if it is the guest's and in the task's thread.
-    async fn open(&self, entry: Arc<Entry>) -> Result<Option<Verified>, Error> {
-        if entry.route.kind == Close::TYPE {
-            return Err(Error::Closed);
-        }
-        if entry.route.from != self.record.guest() {
-            return Ok(None);
-        }
-        let envelope = self.dispatcher.client.open(entry).await?.proof?;
-        Ok(Some(envelope)
-            .filter(|it| it.from == self.record.guest() && it.thread_id == self.record.thread()))
     }
 }
 
