@@ -72,15 +72,17 @@ fn main() -> ExitCode {
         Ok(Exit::Unverified) => ExitCode::from(3),
         Ok(Exit::Status(status)) => ExitCode::from(status),
         Err(error) => {
-            let unread = error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
-            if !unread {
+            if !is_unread(&error) {
                 secrets::complain(&format!("Error: {error:#}"));
             }
             ExitCode::FAILURE
         }
     }
+}
+
+/// Whether `error` is only that the output's reader has gone, as `head` does.
+fn is_unread(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
 }
 
 fn parse() -> Result<Cli, clap::Error> {

@@ -6,9 +6,8 @@ use std::process::Stdio;
 use std::rc::Rc;
 
 use anyhow::{Context, anyhow};
-use hivebus_client::Home;
 use hivebus_contracts::task::{Attestation, Report};
-use hivebus_ssh::{Dispatcher, Error, Record, Records};
+use hivebus_ssh::{Dispatcher, Error, Record};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
@@ -78,7 +77,7 @@ async fn one(
         tokio::select! { _ = interrupts.recv() => {} () = unread.notified() => {} }
         if purpose == Purpose::Run {
             dispatcher.cancel(record).await?;
-            if Records::of(&Home::from_env()?).find(record.id()).is_err() {
+            if super::records()?.find(record.id()).is_err() {
                 return Ok(Exit::Status(INTERRUPTED));
             }
             tracing::info!("cancelling the task {}; press Ctrl-C not to wait", record.id());
@@ -101,11 +100,11 @@ async fn one(
 
 /// One host's failure must not end the others, so it is printed here.
 fn complain(record: &Record, error: &anyhow::Error) -> Exit {
-    if error.downcast_ref::<io::Error>().is_none_or(|e| e.kind() != io::ErrorKind::BrokenPipe) {
+    if !crate::is_unread(error) {
         let error = output::one_line(&format!("{}: {error:#}", record.destination.host));
         crate::secrets::complain(&format!("Error: {error}"));
     }
-    let stored = Home::from_env().ok().and_then(|home| Records::of(&home).find(record.id()).ok());
+    let stored = super::records().ok().and_then(|records| records.find(record.id()).ok());
     if stored.is_some_and(|stored| !stored.has_ended()) {
         let id = record.id();
         tracing::info!("the task is still open; `hivebus dispatch attach {id}` follows it again");
@@ -148,7 +147,7 @@ pub(super) async fn detach(records: &[Record]) -> Outcome {
 
 pub(super) async fn in_background(server: &Server, record: Record, out: Output) -> Outcome {
     let dispatcher = super::dispatcher(server, record.sponsor()).await?;
-    let log = Records::of(&Home::from_env()?).log(&record);
+    let log = super::records()?.log(&record);
     let leave = |directory: &str| {
         show::detached(&record, directory, out)?;
         _ = rustix::process::setsid();

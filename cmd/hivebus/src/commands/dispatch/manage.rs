@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::ensure;
 use clap::{Args, Subcommand};
-use hivebus_client::{Home, now};
+use hivebus_client::now;
 use hivebus_contracts::task::Bytes;
 use hivebus_protocol::Time;
 use hivebus_ssh::{Record, Records, State};
@@ -83,7 +83,7 @@ struct Row<'a> {
 
 impl Manage {
     pub(super) async fn run(self, out: Output) -> Outcome {
-        let records = Records::of(&Home::from_env()?);
+        let records = super::records()?;
         let (Self::Attach { task, .. } | Self::Cancel { task, .. } | Self::Fetch { task, .. }) =
             &self
         else {

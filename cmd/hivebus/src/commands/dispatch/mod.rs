@@ -71,7 +71,7 @@ impl Dispatch {
             return manage.run(out).await;
         }
         if let Some(id) = follow::background_task() {
-            let mut record = Records::of(&Home::from_env()?).find(&id)?;
+            let mut record = records()?.find(&id)?;
             record.destination.accept_new_host_key = self.accept_new_host_key;
             return follow::in_background(&self.server, record, out).await;
         }
@@ -129,6 +129,10 @@ pub(crate) fn transport(url: &str) -> anyhow::Result<Arc<dyn Transport>> {
     let config = std::env::var_os(SSH_CONFIG).filter(|file| !file.is_empty()).map(PathBuf::from);
     let how = Destination { config, ..Destination::default() };
     Ok(Arc::new(hivebus_ssh::Bus::at(url, how, Terminal::shared())?))
+}
+
+fn records() -> anyhow::Result<Records> {
+    Ok(Records::of(&Home::from_env()?))
 }
 
 async fn dispatcher(server: &Server, name: &str) -> anyhow::Result<Dispatcher> {
