@@ -9,6 +9,7 @@
 pub mod egress;
 mod job;
 pub mod sandbox;
+pub mod stdio;
 
 use std::io;
 use std::os::fd::AsFd;

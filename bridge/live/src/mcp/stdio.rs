@@ -2,19 +2,16 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 
 use hivebus_client::Client;
+use hivebus_process::stdio::{Input, Output, input, output};
 use hivebus_protocol::Entry;
 use rmcp::RoleServer;
 use rmcp::model::{ClientNotification, JsonRpcMessage, RequestId};
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::UnixStream;
-use tokio::net::unix::pipe;
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::lock;
@@ -32,9 +29,6 @@ pub(super) struct Handouts {
     held: Arc<Mutex<HashMap<RequestId, Handout>>>,
     closed: watch::Sender<bool>,
 }
-
-type Input = Box<dyn AsyncRead + Send + Unpin>;
-type Output = Box<dyn AsyncWrite + Send + Unpin>;
 
 pub(super) struct Stdio {
     inner: AsyncRwTransport<RoleServer, Input, Output>,
@@ -113,32 +107,4 @@ impl Transport<RoleServer> for Stdio {
     async fn close(&mut self) -> io::Result<()> {
         self.inner.close().await
     }
-}
-
-/// Tokio's own stdin and stdout change threads for every read and write, which would be a good
-/// part of a call's time. The pipes and sockets that CLIs give can be polled instead.
-fn input() -> Input {
-    let stdin = io::stdin();
-    match stdin.as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd) {
-        Ok(pipe) => Box::new(pipe),
-        Err(_) if let Ok(socket) = socket(stdin.as_fd()) => Box::new(socket),
-        Err(_) => Box::new(tokio::io::stdin()),
-    }
-}
-
-fn output() -> Output {
-    let stdout = io::stdout();
-    match stdout.as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd) {
-        Ok(pipe) => Box::new(pipe),
-        Err(_) if let Ok(socket) = socket(stdout.as_fd()) => Box::new(socket),
-        Err(_) => Box::new(tokio::io::stdout()),
-    }
-}
-
-fn socket(fd: BorrowedFd<'_>) -> io::Result<UnixStream> {
-    let socket = std::os::unix::net::UnixStream::from(fd.try_clone_to_owned()?);
-    // This fails for anything but a Unix socket.
-    socket.local_addr()?;
-    socket.set_nonblocking(true)?;
-    UnixStream::from_std(socket)
 }

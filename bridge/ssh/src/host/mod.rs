@@ -14,13 +14,12 @@ mod runner;
 mod spool;
 
 use std::io;
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use hivebus_client::{Attempt, Home, Stream, Transport, UnixSocket, wire};
+use hivebus_process::stdio;
 use hivebus_protocol::PublicKey;
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
-use tokio::net::unix::pipe;
+use tokio::io::BufReader;
 
 use self::folder::Folder;
 pub use self::login::environment;
@@ -32,8 +31,7 @@ use crate::{Error, RELEASE};
 ///
 /// `bus` is the way to the default bus of `home`.
 pub async fn serve(home: &Home, bus: Arc<dyn Transport>) -> io::Result<()> {
-    let (input, mut output) = standard_streams();
-    let mut input = BufReader::new(input);
+    let (mut input, mut output) = (BufReader::new(stdio::input()), stdio::output());
     let _in_use = copies::hold_own();
     let opened = match exchange::request(&mut input).await {
         Ok(request) => open(request, home, bus).await,
@@ -85,17 +83,4 @@ async fn open(
             Ok((Box::new(runner), Some(key)))
         }
     }
-}
-
-type Reader = Box<dyn AsyncRead + Unpin>;
-type Writer = Box<dyn AsyncWrite + Unpin>;
-
-/// Tokio's own go through a thread for each read and write, which pipes do not need.
-fn standard_streams() -> (Reader, Writer) {
-    let input = io::stdin().as_fd().try_clone_to_owned().and_then(pipe::Receiver::from_owned_fd);
-    let output = io::stdout().as_fd().try_clone_to_owned().and_then(pipe::Sender::from_owned_fd);
-    (
-        input.map_or_else(|_| Box::new(tokio::io::stdin()) as Reader, |pipe| Box::new(pipe)),
-        output.map_or_else(|_| Box::new(tokio::io::stdout()) as Writer, |pipe| Box::new(pipe)),
-    )
 }
