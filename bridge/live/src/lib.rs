@@ -22,16 +22,13 @@ mod seat;
 mod wake;
 mod wiring;
 
+use hivebus_client::lock;
+
 pub use crate::hook::hook;
 pub use crate::line::{Shell, has_room_for_sockets, shell};
 pub use crate::mcp::{ServeError, serve};
 pub use crate::seat::as_name;
 pub use crate::wiring::{Bus, Pending, Repository, Settings, Unjoined};
-
-/// Every mutex here guards plain data that is valid between any two statements.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// Puts `item` first, and forgets all but the newest `limit`.
 fn remember<T>(memory: &mut std::collections::VecDeque<T>, item: T, limit: usize) {

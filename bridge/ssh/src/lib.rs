@@ -24,15 +24,11 @@ pub use connection::{Console, Destination};
 pub use dispatch::{Dispatcher, Record, Records, State};
 pub use error::Error;
 pub use exchange::Work;
+use hivebus_client::lock;
 pub use key_file::KeyFile;
 
 /// The release of hivebus that this is.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
-
-/// Every mutex here guards plain data that is valid between any two statements.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
 
 /// Runs `work` off the runtime's thread, which has a tunnel to keep moving.
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {

@@ -32,10 +32,6 @@ pub mod wire;
 pub use auth::{Auth, AuthError, AuthSources, Minted, Role, Token};
 pub use client::{Events, Http, Settings};
 pub use door::{HttpDoor, Listener, Options, ServeError, Serving, watch_event};
+use hivebus_client::lock;
 pub use import::{ImportError, Imported, take_over, take_over_with};
 pub use rules::ThreadRules;
-
-/// Every mutex here guards a cache or a counter, which is valid between any two statements.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

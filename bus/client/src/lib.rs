@@ -56,7 +56,7 @@ pub fn now() -> protocol::Time {
     std::time::SystemTime::now().into()
 }
 
-/// Every mutex here guards plain data that is valid between any two statements.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+/// Locks a mutex whose data is valid between any two statements, so that a panic cannot spoil it.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

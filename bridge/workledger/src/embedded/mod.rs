@@ -7,9 +7,10 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use hivebus_client::lock;
 use hivebus_contracts::ledger::{
     Blob, Cause, Content, Edit, Fact, FactSelection, Failure, NewFact, NewWorkOrder, Note, Project,
     Record, Reference, Selection, WorkOrder, status,
@@ -45,12 +46,12 @@ impl Embedded {
     }
 
     fn read<T>(&self, work: impl FnOnce(&Store<'_>) -> Result<T>) -> Result<T> {
-        work(&Store(&self.0.lock().unwrap_or_else(PoisonError::into_inner)))
+        work(&Store(&lock(&self.0)))
     }
 
     /// Runs `work` in a transaction, so that a refusal leaves nothing behind.
     fn write<T>(&self, work: impl FnOnce(&Store<'_>) -> Result<T>) -> Result<T> {
-        let mut db = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut db = lock(&self.0);
         let writing =
             db.transaction_with_behavior(TransactionBehavior::Immediate).map_err(failed)?;
         let done = work(&Store(&writing))?;
