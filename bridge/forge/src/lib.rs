@@ -20,7 +20,7 @@ mod webhook;
 use std::convert::Infallible;
 
 use futures_util::future::join_all;
-use hivebus_client::{Client, Error};
+use hivebus_client::{Client, Error, blocking};
 use hivebus_contracts::place::Place;
 use hivebus_contracts::policy::Policy;
 
@@ -62,14 +62,4 @@ async fn serve(log: &Log, place: &Place, policy: &Policy) -> Infallible {
         policy.repos.iter().map(|(name, repo)| desk((name.as_str(), repo))).collect();
     tokio::join!(join_all(desks.iter().map(site::serve)), webhook::listen(&desks));
     std::future::pending().await
-}
-
-/// Runs `work` off the runtime's thread.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(done) => done,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels it.
-        Err(Err(_)) => std::future::pending().await,
-    }
 }

@@ -24,14 +24,8 @@ pub use connection::{Console, Destination};
 pub use dispatch::{Dispatcher, Record, Records, State};
 pub use error::Error;
 pub use exchange::Work;
-use hivebus_client::lock;
+use hivebus_client::{blocking, lock};
 pub use key_file::KeyFile;
 
 /// The release of hivebus that this is.
 const RELEASE: &str = env!("CARGO_PKG_VERSION");
-
-/// Runs `work` off the runtime's thread, which has a tunnel to keep moving.
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
-}
