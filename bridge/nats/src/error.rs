@@ -1,5 +1,3 @@
-use hivebus_protocol::Code;
-
 /// Why a link cannot start or go on. No text here holds a credential.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,12 +21,7 @@ where
     const PAUSE: std::time::Duration = std::time::Duration::from_secs(1);
     loop {
         match call().await {
-            Err(error @ hivebus_client::Error::Unreachable(_)) => tracing::warn!("{error}"),
-            Err(error)
-                if matches!(error.code(), Some(Code::Storage | Code::Busy | Code::RateLimited)) =>
-            {
-                tracing::warn!("{error}");
-            }
+            Err(error) if error.is_passing() => tracing::warn!("{error}"),
             done => return done,
         }
         tokio::time::sleep(PAUSE).await;

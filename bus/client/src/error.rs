@@ -54,6 +54,12 @@ impl Error {
         }
     }
 
+    /// Whether the same call may succeed later: the bus is away, busy or out of room.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unreachable(_))
+            || matches!(self.code(), Some(Code::Busy | Code::RateLimited | Code::Storage))
+    }
+
     /// A problem with the file at `path`.
     pub fn file(path: &Path, problem: impl ToString) -> Self {
         Self::File { path: path.into(), problem: problem.to_string() }

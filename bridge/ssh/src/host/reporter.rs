@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use hivebus_client::{Client, Error, Follower, Options};
 use hivebus_contracts::task::{Cancel, Output};
-use hivebus_protocol::{Code, Filter, Payload};
+use hivebus_protocol::{Filter, Payload};
 
 use super::doorway::Inside;
 use crate::exchange::Order;
@@ -121,13 +121,9 @@ async fn persist<T>(mut attempt: impl AsyncFnMut() -> Result<T, Error>) -> Resul
 /// Pauses if `error` may pass, and returns it if not.
 async fn wait_out(error: Error) -> Result<(), Error> {
     let pause = match &error {
-        Error::Unreachable(_) => PAUSE,
-        Error::Refused(refusal)
-            if [Code::RateLimited, Code::Busy, Code::Storage].contains(&refusal.code) =>
-        {
-            refusal.retry_after().unwrap_or(PAUSE)
-        }
-        _ => return Err(error),
+        _ if !error.is_passing() => return Err(error),
+        Error::Refused(refusal) => refusal.retry_after().unwrap_or(PAUSE),
+        _ => PAUSE,
     };
     tokio::time::sleep(pause).await;
     Ok(())
