@@ -26,7 +26,7 @@ mod worktree;
 pub use checkout::Checkout;
 pub use error::Error;
 pub use expect::expect;
-pub use location::{Location, Role, locate};
+pub use location::{Location, Role, locate, require};
 pub use mirror::{Mirror, objects_of, tip};
 pub use paths::quote_path;
 pub use report::{Base, Changes, Commit, FileState, Head, Method, Provenance, Status};

@@ -22,6 +22,11 @@ pub fn locate(path: &Path) -> Result<Option<Location>, Error> {
     Site::holding(path)?.map(|site| site.location()).transpose()
 }
 
+/// As [`locate`], for a path that has to be in a checkout.
+pub fn require(path: &Path) -> Result<Location, Error> {
+    locate(path)?.ok_or_else(|| Error::NotACheckout(path.into()))
+}
+
 /// The identity of a checkout on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Location {

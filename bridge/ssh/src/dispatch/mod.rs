@@ -147,9 +147,7 @@ impl Dispatcher {
         into: &Path,
         branch: &str,
     ) -> Result<Option<String>, Error> {
-        let location = hivebus_checkout::locate(into)?;
-        let location =
-            location.ok_or_else(|| hivebus_checkout::Error::NotACheckout(into.into()))?;
+        let location = hivebus_checkout::require(into)?;
         let result = match self.reader(record)?.result(&mut |_| {}, false).await {
             Err(Error::Closed) if record.end.is_none() => {
                 let wait = format!("`hivebus dispatch attach {}` waits for it", record.id());

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::Path;
 
-use hivebus_checkout::{Checkout, Location, branch};
+use hivebus_checkout::{Checkout, branch, require};
 use hivebus_contracts::task::{Attestation, Ending, Observed, Stream, Tally, command_digest};
 use hivebus_protocol::{Digest, limits};
 
@@ -89,7 +89,11 @@ fn bundle(
     let unmoved = after.head.is_none() || after.head == before.head;
     if unmoved
         || plan.order.work.command.is_empty()
-        || !branch::bundle(&locate(plan.directory.as_os_str())?, before.head.as_deref(), file)?
+        || !branch::bundle(
+            &require(plan.directory.as_os_str().as_ref())?,
+            before.head.as_deref(),
+            file,
+        )?
     {
         return Ok(None);
     }
@@ -113,12 +117,6 @@ fn tidy(plan: &Plan, before: &Observed, after: &Observed) -> Result<(), Error> {
     if after.branch.is_none() && after.head != before.head {
         return stays("a detached HEAD that has moved");
     }
-    let repository = locate(repository.as_os_str())?;
+    let repository = require(repository.as_os_str().as_ref())?;
     Ok(branch::remove_worktree(&repository, path, &plan.order.branch())?)
-}
-
-fn locate(path: impl AsRef<Path>) -> Result<Location, hivebus_checkout::Error> {
-    let path = path.as_ref();
-    hivebus_checkout::locate(path)?
-        .ok_or_else(|| hivebus_checkout::Error::NotACheckout(path.into()))
 }
