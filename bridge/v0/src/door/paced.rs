@@ -19,7 +19,8 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use crate::lock;
 use crate::reply::Failed;
 
-/// Time to take a response and begin the next request. Go's clients hang up first, after 90 s.
+/// Time to take more of a response, or to begin the next request. Go's clients hang up first,
+/// after 90 s.
 const IDLE: Duration = Duration::from_secs(120);
 
 /// Time for a refused caller to finish sending. Closing on unread bytes could lose the refusal.
@@ -146,6 +147,12 @@ impl AsyncWrite for Paced {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        // A watch or a large download lasts for as long as it moves.
+        if let (Poll::Ready(Ok(1..)), Phase::Idle { until, .. }) =
+            (&written, &mut *lock(&self.pace.0))
+        {
+            *until = Instant::now() + IDLE;
+        }
         self.in_time(context, written)
     }
 
@@ -176,5 +183,26 @@ impl AsyncWrite for Paced {
             }
         }
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_connection_is_idle_only_since_its_response_last_moved() -> io::Result<()> {
+        let (near, _far) = tokio::io::duplex(64);
+        let (mut paced, pace) = Paced::new(Box::new(near), IDLE, None);
+        *lock(&pace.0) = Phase::Idle { until: Instant::now(), refused: false };
+        let silent = paced.read_u8().await.map_err(|error| error.kind());
+        assert_eq!(silent, Err(io::ErrorKind::TimedOut));
+
+        paced.write_all(b":\n\n").await?;
+        let read = tokio::time::timeout(Duration::ZERO, paced.read_u8()).await;
+        assert!(read.is_err(), "it did not wait: {read:?}");
+        Ok(())
     }
 }
