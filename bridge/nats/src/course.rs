@@ -151,7 +151,7 @@ impl Course {
 
     /// What the next frame says, and the number of its first packet.
     pub(crate) fn next_frame(&self, clock_micros: u64) -> (Standing, u64) {
-        (self.ours, clock_micros.max(self.serial + 1))
+        (self.ours, clock_micros.max(self.serial.saturating_add(1)))
     }
 
     /// Notes a frame that ended with packet `serial`.
