@@ -43,6 +43,14 @@ fn a_broken_file_may_be_mended_or_may_not_matter() {
 }
 
 #[test]
+fn a_variable_that_names_itself_is_not_followed_for_ever() {
+    for value in ["$TOOL".into(), "$TOOL ".repeat(1000)] {
+        let script = format!("TOOL=pytest\nTOOL=\"python -m {value}\"\n$TOOL\n");
+        assert_eq!(scan("test.sh", "", &script).verdict(), Verdict::Clear);
+    }
+}
+
+#[test]
 fn any_stretch_of_a_file_gets_a_verdict_under_any_name() {
     let names = "a.sh a.rs a_test.go test_a.py a.test.ts Makefile justfile Dockerfile Jenkinsfile \
         tox.ini OWNERS MAINTAINERS ATest.java a.rb .github/workflows/a.yml .gitlab-ci.yml";

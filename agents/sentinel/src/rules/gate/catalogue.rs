@@ -22,6 +22,12 @@ pub(super) enum Kind {
 
 type Found = (Kind, String, Vec<String>);
 
+/// `python -m` is followed this many times in one command, since a variable may name itself.
+const MAX_LAUNCHERS: usize = 2;
+
+/// The words that variables may add to a command, so that they cannot multiply a file.
+const MAX_ADDED_WORDS: usize = 4096;
+
 impl Kind {
     pub(super) fn of_name(name: &str) -> Self {
         let is_listed = |(_, words): &&(Self, &str)| has_part(name, words);
@@ -47,22 +53,29 @@ pub(super) fn is_call(tool: &str) -> bool {
 
 /// The checks that a command runs, each with its name and its arguments.
 pub(super) fn checks(command: &Command, variables: &HashMap<&str, &str>) -> Vec<Found> {
+    of_command(command, variables, MAX_LAUNCHERS)
+}
+
+fn of_command(command: &Command, variables: &HashMap<&str, &str>, launchers: usize) -> Vec<Found> {
     let value = |word: &str| word.strip_prefix('$').and_then(|name| variables.get(name)).copied();
     let spelled = command.words.iter().flat_map(|word| match value(&word.text) {
         Some(value) => value.split_whitespace().collect(),
         None => vec![&*word.text],
     });
-    let spelled = Command::implied(command.line, spelled);
+    let spelled =
+        Command::implied(command.line, spelled.take(command.words.len() + MAX_ADDED_WORDS));
     let mut words: Vec<_> = spelled.unwrapped().iter().map(|word| &*word.text).collect();
     words.retain(|word| !word.starts_with('+') && !among(word, "$@ $* --"));
     let is_launcher = |word: &str| {
         starts(base_name(word), "python $PYTHON") || among(word, SHELLS) || word == "coverage"
     };
-    if let Some(module) =
-        words.iter().position(|word| *word == "-m").filter(|_| is_launcher(words[0]))
+    if let Some(module) = words
+        .iter()
+        .position(|word| *word == "-m")
+        .filter(|_| launchers > 0 && is_launcher(words[0]))
     {
         let inner = Command::implied(command.line, words[module + 1..].iter().copied());
-        return checks(&inner, variables);
+        return of_command(&inner, variables, launchers - 1);
     }
     let launched = words.first().is_some_and(|first| {
         is_launcher(first) && *first != "coverage" || among(first, "node ruby")
