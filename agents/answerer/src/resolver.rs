@@ -12,8 +12,9 @@ pub(crate) const AT_ONCE: usize = 16;
 /// The longest answer. Even if every byte needs escaping, it fits in an envelope.
 const OUTPUT_BYTES: usize = 128 << 10;
 
-const SECRETS: [&str; 4] = [
+const SECRETS: [&str; 5] = [
     "HIVEBUS_SIGNING_KEY",
+    "HIVEBUS_TOKEN",
     "HIVEBUS_OPERATOR_TOKEN",
     "HIVEBUS_WORKER_TOKEN",
     "HIVEBUS_TOKENS_JSON",

@@ -33,7 +33,7 @@ fn a_planted_token_is_nowhere_in_the_home_or_the_output() {
     let (secret, bare) = (random(), random());
     let token = format!("ghp_{secret}");
     world.repo("app");
-    world.git("app", &format!("remote add origin https://ci:{secret}@forge.invalid/app.git"));
+    world.git("app", &format!("remote add origin https://{secret}@forge.invalid/app.git"));
     world.write(&format!("app/{token}.txt"), format!("kept-before {token} kept-after\n"));
     world.write("windows.log", utf16(&format!("\u{feff}token {token}\r\n")));
     let mut report = world.hivebus(&format!(
