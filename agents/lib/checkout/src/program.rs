@@ -93,10 +93,8 @@ impl<'a> Program<'a> {
     }
 
     fn failure(&self, args: &[&[u8]], detail: &[u8]) -> Error {
-        let command =
-            args.chunks(2).map(|pair| pair[0]).find(|word| *word != b"-c").unwrap_or_default();
         Error::Git {
-            command: command.to_str_lossy().into_owned(),
+            command: subcommand(args).to_str_lossy().into_owned(),
             root: self.location.root.clone(),
             detail: detail.trim().to_str_lossy().into_owned(),
         }
@@ -221,6 +219,14 @@ impl History for Program<'_> {
     }
 }
 
+/// The first of `args` that is neither one of git's own options nor the value of one.
+fn subcommand<'a>(args: &[&'a [u8]]) -> &'a [u8] {
+    match args {
+        [b"-c" | b"-C", _, rest @ ..] | [[b'-', ..], rest @ ..] => subcommand(rest),
+        _ => args.first().copied().unwrap_or_default(),
+    }
+}
+
 fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|record| !record.is_empty())
 }
@@ -257,3 +263,19 @@ const REDIRECTING_VARIABLES: [&str; 21] = [
     "GIT_SHALLOW_FILE",
     "GIT_WORK_TREE",
 ];
+
+#[cfg(test)]
+mod tests {
+    use super::subcommand;
+
+    #[test]
+    fn a_failure_names_the_subcommand_whatever_comes_before_it() {
+        for start in ["", "--no-replace-objects ", "-c a=b ", "-C dir --bare "] {
+            let line = format!("{start}rev-list -1");
+            assert_eq!(
+                subcommand(&Vec::from_iter(line.split(' ').map(str::as_bytes))),
+                b"rev-list"
+            );
+        }
+    }
+}
