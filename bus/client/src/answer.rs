@@ -1,15 +1,13 @@
 //! The answer loop.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hivebus_protocol::ask::{Declined, Query};
 use hivebus_protocol::frame::Terms;
-use hivebus_protocol::{
-    Entry, Envelope, EnvelopeError, Json, PublicKey, Verified, Verifier, token,
-};
+use hivebus_protocol::{Entry, Envelope, EnvelopeError, Json, Verified, Verifiers, token};
 use serde::Serialize;
 use tokio::task::JoinSet;
 
@@ -17,9 +15,6 @@ use crate::{Client, Error, now};
 
 /// Questions in hand before the loop stops taking more. Slow ones then cannot exhaust memory.
 const QUESTIONS_AT_ONCE: usize = 1024;
-
-/// Askers whose keys are kept ready. v0 askers use a new key for every question.
-const KEYS_KEPT: usize = 1024;
 
 /// A question whose signature holds and that asks for no action.
 #[derive(Clone, Debug)]
@@ -73,7 +68,7 @@ impl Client {
     {
         let respond = Arc::new(respond);
         let mut questions = self.questions();
-        let mut keys = HashMap::new();
+        let mut keys = Verifiers::default();
         let mut in_hand = HashSet::new();
         let mut tasks = JoinSet::new();
         loop {
@@ -167,15 +162,7 @@ impl Client {
 }
 
 /// Askers are not pinned: anyone on the bus may ask, and the answer does not depend on who did.
-fn verify(
-    entry: &Entry,
-    keys: &mut HashMap<PublicKey, Verifier>,
-) -> Result<Verified, EnvelopeError> {
+fn verify(entry: &Entry, keys: &mut Verifiers) -> Result<Verified, EnvelopeError> {
     let key = entry.origin.key().ok_or(EnvelopeError::Unsigned)?;
-    if keys.len() >= KEYS_KEPT {
-        keys.clear();
-    }
-    let verifier = keys.get(&key).copied().map_or_else(|| key.verifier(), Ok)?;
-    keys.insert(key, verifier);
-    entry.verify_with(&verifier)
+    entry.verify_with(&keys.of(key)?)
 }

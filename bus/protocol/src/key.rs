@@ -1,5 +1,6 @@
 //! Ed25519 keys and signatures. Every signature check in hivebus ends in [`Verifier`].
 
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -17,6 +18,10 @@ pub struct PublicKey([u8; 32]);
 /// A public key that is on the curve and not weak. Keep it to check many signatures.
 #[derive(Clone, Copy, Debug)]
 pub struct Verifier(VerifyingKey);
+
+/// Keeps the [`Verifier`]s of the keys that were seen lately, since making one takes time.
+#[derive(Debug, Default)]
+pub struct Verifiers(HashMap<PublicKey, Verifier>);
 
 /// A signing key. It is wiped when dropped and never printed.
 #[derive(Clone)]
@@ -120,6 +125,22 @@ impl Verifier {
     /// Whether this key signed exactly `message`, as v0 does for envelopes and API keys.
     pub fn signed_bytes(&self, message: &[u8], signature: &Signature) -> bool {
         self.0.verify_strict(message, &ed25519_dalek::Signature::from_bytes(&signature.0)).is_ok()
+    }
+}
+
+impl Verifiers {
+    /// Then it starts afresh: v0 askers use a new key for every question.
+    const KEPT: usize = 1024;
+
+    /// As [`PublicKey::verifier`].
+    pub fn of(&mut self, key: PublicKey) -> Result<Verifier, KeyError> {
+        if let Some(known) = self.0.get(&key) {
+            return Ok(*known);
+        }
+        if self.0.len() >= Self::KEPT {
+            self.0.clear();
+        }
+        key.verifier().inspect(|verifier| _ = self.0.insert(key, *verifier))
     }
 }
 

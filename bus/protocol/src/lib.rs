@@ -33,7 +33,7 @@ pub use envelope::{
 };
 pub use filter::{Filter, Scope, type_matches};
 pub use json::Json;
-pub use key::{Custodian, KeyError, PublicKey, Purpose, SecretKey, Signature, Verifier};
+pub use key::{Custodian, KeyError, PublicKey, Purpose, SecretKey, Signature, Verifier, Verifiers};
 pub use refusal::{Code, Refusal};
 pub use registry::Registry;
 pub use time::{Time, TimeError};

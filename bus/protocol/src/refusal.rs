@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::EnvelopeError;
+use crate::{EnvelopeError, KeyError};
 
 /// A request that was not carried out. Nothing was stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -89,6 +89,12 @@ impl Code {
         message: impl FnOnce() -> T,
     ) -> Result<(), Refusal> {
         if holds { Ok(()) } else { Err(self.because(message())) }
+    }
+}
+
+impl From<KeyError> for Refusal {
+    fn from(error: KeyError) -> Self {
+        EnvelopeError::from(error).into()
     }
 }
 

@@ -13,7 +13,7 @@ use hivebus_protocol::frame::{self, Greeting, Hello, Login, Relay, Reply, Reques
 use hivebus_protocol::mail::Read;
 use hivebus_protocol::work::Artifact;
 use hivebus_protocol::{
-    Code, Json, Payload, PublicKey, Purpose, Refusal, Signature, Verified, Verifier, limits, link,
+    Code, Json, Payload, Purpose, Refusal, Signature, Verified, Verifier, Verifiers, limits, link,
     token,
 };
 use serde::de::IgnoredAny;
@@ -38,7 +38,7 @@ struct Session<'a, S> {
     name: String,
     reader: FrameReader<ReadHalf<S>>,
     /// The keys of far names, on a link's connection.
-    far_keys: HashMap<PublicKey, Verifier>,
+    far_keys: Verifiers,
 }
 
 /// What a login leaves: the proven key, and a signal that the core has let the connection go.
@@ -59,7 +59,7 @@ pub(crate) async fn serve<S: Stream>(bus: &Bus, connection: u64, stream: S, door
         relay: None,
         name: String::new(),
         reader: FrameReader::new(reader, limits::REQUEST_BYTES),
-        far_keys: HashMap::new(),
+        far_keys: Verifiers::default(),
     };
     let Ok(Ok(Some((key, let_go)))) = timeout(limits::HANDSHAKE, session.greet(&mut writer)).await
     else {

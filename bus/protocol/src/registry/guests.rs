@@ -130,7 +130,7 @@ impl Registry {
                 )
             },
         )?;
-        key.verifier().map_err(|error| Code::BadSignature.because(error.to_string()))?;
+        key.verifier()?;
         // A key that the operator has spoken of would bring its roles along.
         Code::Invalid.unless(!self.keys.contains_key(&key), || "a guest needs a fresh key")?;
         let owner = Owner { key: Some(key), guest_of: Some(thread.clone()), ..Owner::default() };

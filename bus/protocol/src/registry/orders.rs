@@ -66,7 +66,7 @@ impl Registry {
             .iter()
             .chain(&grant.read)
             .try_for_each(|pattern| name::check_pattern(pattern))?;
-        grant.key.verifier().map_err(|error| Code::BadSignature.because(error.to_string()))?;
+        grant.key.verifier()?;
         self.check_not_revoked(grant.key)?;
         let (key, mut standing) = (grant.key, self.standing(grant.key)?);
         standing.roles.insert(grant.role.clone(), grant);

@@ -133,7 +133,7 @@ impl Registry {
             let freed = self.vacated(*key, site, &Hosts::default(), seq);
             return Ok(std::iter::once(Fact::Site(*key, None)).chain(freed).collect());
         };
-        key.verifier().map_err(|error| Code::BadSignature.because(error.to_string()))?;
+        key.verifier()?;
         Code::Invalid.unless(
             self.key_of(link::LINK) != Some(key),
             || "that is this site's own key; run `hivebus link key` at the other site",

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use hivebus_client::Identity;
 use hivebus_protocol::control::{Charter, Reason};
 use hivebus_protocol::name::{BUS, OPERATOR};
-use hivebus_protocol::{Body, Entry, Envelope, Origin, Route, SecretKey};
+use hivebus_protocol::{Body, Entry, Envelope, Origin, Payload, Refusal, Route, SecretKey};
 
 use super::{Core, Failure};
 use crate::error::At;
@@ -66,9 +66,8 @@ impl Core {
         mailboxes: Vec<String>,
     ) -> Result<Arc<Entry>, Failure> {
         let signed = envelope.sign(&self.key)?;
-        if signed.kind == <Charter as hivebus_protocol::Payload>::TYPE {
-            let verifier =
-                self.key.public().verifier().map_err(hivebus_protocol::EnvelopeError::from)?;
+        if signed.kind == Charter::TYPE {
+            let verifier = self.key.public().verifier().map_err(Refusal::from)?;
             let facts = self
                 .registry
                 .judge(&Envelope::clone(&signed).verify(&verifier)?, self.log.head + 1)?;

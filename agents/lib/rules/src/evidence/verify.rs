@@ -10,7 +10,7 @@ use hivebus_contracts::change::{Landed, Proposed};
 use hivebus_contracts::forge::Intent;
 use hivebus_protocol::name::{BUS, OPERATOR};
 use hivebus_protocol::work::Artifact;
-use hivebus_protocol::{Checkpoint, Digest, Payload, PublicKey, Time, Verified, Verifier};
+use hivebus_protocol::{Checkpoint, Digest, Payload, PublicKey, Time, Verified, Verifiers};
 use serde::Serialize;
 
 use super::{ARTIFACT, FORMAT, Header, LANDED, Line, SEAL};
@@ -80,7 +80,7 @@ pub fn verify_all(bundles: &[&str], operators: &[PublicKey]) -> Vec<Result<Proof
 struct Checker<'a> {
     operators: &'a [PublicKey],
     fold: Participant<Changes>,
-    keys: HashMap<PublicKey, Verifier>,
+    keys: Verifiers,
     shared: HashMap<&'a str, Rc<Checked>>,
 }
 
@@ -171,7 +171,7 @@ impl<'a> Checker<'a> {
 
     fn entry(&mut self, line: &'a str, change: &str) -> Result<Rc<Checked>, Flaw> {
         let Line { seq, at, key, envelope } = serde_json::from_str(line).map_err(damaged)?;
-        let envelope = Verified::from_text(envelope.text(), self.verifier(key)?);
+        let envelope = Verified::from_text(envelope.text(), &self.keys.of(key).map_err(damaged)?);
         let envelope = envelope.map_err(|error| damaged(format!("entry {seq}: {error}")))?;
         let entry = Rc::new(Checked { seq, at, envelope });
         if entry.envelope.thread_id != change {
@@ -182,20 +182,13 @@ impl<'a> Checker<'a> {
 
     /// No digest covers these lines, so they must be spelled exactly as they were signed.
     fn trailer(&mut self, text: &str, key: PublicKey, change: &str) -> Result<Verified, Flaw> {
-        let envelope = Verified::from_text(text, self.verifier(key)?).map_err(damaged)?;
+        let envelope =
+            Verified::from_text(text, &self.keys.of(key).map_err(damaged)?).map_err(damaged)?;
         let known = [Artifact::TYPE, Landed::TYPE].contains(&&*envelope.kind);
         let exact = known && envelope.text().text() == text && envelope.thread_id == change;
         exact
             .then_some(envelope)
             .ok_or_else(|| damaged("its last lines are not as they were signed"))
-    }
-
-    fn verifier(&mut self, key: PublicKey) -> Result<&Verifier, Flaw> {
-        use std::collections::hash_map::Entry;
-        Ok(match self.keys.entry(key) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(place) => place.insert(key.verifier().map_err(damaged)?),
-        })
     }
 }
 

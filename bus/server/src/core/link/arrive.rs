@@ -1,7 +1,7 @@
 //! Admitting what a site sent. Each envelope is stored, bounced or found to be a repeat, so that
 //! none holds up those behind it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use hivebus_protocol::frame::{Page, State};
@@ -11,7 +11,7 @@ use hivebus_protocol::name::{self, BUS};
 use hivebus_protocol::registry::Far;
 use hivebus_protocol::{
     Body, Code, Digest, Entry, Envelope, EnvelopeError, Origin, Payload, PublicKey, Refusal, Route,
-    Verified, Verifier, limits,
+    Verified, Verifiers, limits,
 };
 
 use super::route::bounce_id;
@@ -28,15 +28,8 @@ pub(crate) struct Checked {
 
 impl Checked {
     /// `keys` holds the keys that were prepared for earlier arrivals.
-    pub(crate) async fn new(arrival: Arrival, keys: &mut HashMap<PublicKey, Verifier>) -> Self {
-        if keys.len() >= limits::CONNECTIONS {
-            keys.clear();
-        }
-        let mut verify = |text: &str, key: PublicKey| {
-            let verifier = keys.get(&key).copied().map_or_else(|| key.verifier(), Ok)?;
-            keys.insert(key, verifier);
-            Verified::from_text(text, &verifier)
-        };
+    pub(crate) async fn new(arrival: Arrival, keys: &mut Verifiers) -> Self {
+        let mut verify = |text: &str, key| Verified::from_text(text, &keys.of(key)?);
         let batch = arrival.batch.as_ref();
         let hosts = batch.and_then(|batch| batch.hosts.as_ref());
         let hosts = hosts.map(|hosts| verify(hosts.text(), arrival.site));
