@@ -36,14 +36,10 @@ impl Artifacts {
         offset: u64,
         Chunk(bytes): &Chunk,
     ) -> Result<(), Refusal> {
-        let (path, limit) = (self.incoming(sender, id), limits::ARTIFACT_BYTES);
-        if offset.saturating_add(bytes.len() as u64) > limit {
-            // A stream shows its length only now, and what came before can never be kept.
-            _ = fs::remove_file(path);
-            return Err(
-                Code::Invalid.because(format!("an artifact can have at most {limit} bytes"))
-            );
-        }
+        let path = self.incoming(sender, id);
+        // A stream shows its length only now, and what came before can never be kept.
+        check_size(offset.saturating_add(bytes.len() as u64))
+            .inspect_err(|_| _ = fs::remove_file(&path))?;
         files::make_private_dir(files::parent(&path)).map_err(failed)?;
         check_disk(&self.dir, self.disk_reserve)?;
         create_private(&path).map_err(failed)?;
@@ -112,7 +108,7 @@ impl Artifacts {
 
     /// Removes abandoned uploads and old marks. What it cannot remove waits for the next start.
     pub(crate) fn sweep(&self) {
-        for file in self.dir.join("incoming").read_dir().into_iter().flatten().flatten() {
+        for file in self.incoming_dir().read_dir().into_iter().flatten().flatten() {
             let age = file
                 .metadata()
                 .and_then(|file| file.modified())
@@ -142,16 +138,32 @@ impl Artifacts {
         )
     }
 
+    /// Where uploads wait, on the same file system as what they become.
+    pub(crate) fn incoming_dir(&self) -> PathBuf {
+        self.dir.join("incoming")
+    }
+
     fn incoming(&self, sender: &str, id: &str) -> PathBuf {
-        self.dir.join("incoming").join(Digest::of(format!("{sender} {id}").as_bytes()).to_string())
+        self.incoming_dir().join(Digest::of(format!("{sender} {id}").as_bytes()).to_string())
     }
 }
 
 /// Whether the rest of `file` is the bytes that were signed.
 pub(crate) fn holds(file: &File, artifact: &Artifact) -> io::Result<bool> {
+    Ok(measure(file)? == (artifact.sha256, artifact.size_bytes))
+}
+
+/// The digest and the size of the rest of `file`.
+pub(crate) fn measure(file: &File) -> io::Result<(Digest, u64)> {
     let mut hasher = Hasher::default();
     let size = io::copy(&mut io::BufReader::with_capacity(1 << 16, file), &mut hasher)?;
-    Ok((hasher.finish(), size) == (artifact.sha256, artifact.size_bytes))
+    Ok((hasher.finish(), size))
+}
+
+pub(crate) fn check_size(bytes: u64) -> Result<(), Refusal> {
+    Code::Invalid.unless(bytes <= limits::ARTIFACT_BYTES, || {
+        format!("an artifact can have at most {} bytes", limits::ARTIFACT_BYTES)
+    })
 }
 
 /// Refuses if the disk that holds `path` has less than `reserve` bytes free.

@@ -7,17 +7,17 @@
 
 use std::fmt;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{Seek, Write};
 use std::path::Path;
 
 use hivebus_client::files;
 use hivebus_protocol::work::Lease;
-use hivebus_protocol::{Code, Digest, Envelope, Hasher, Json, Refusal, Time, Verified, limits};
+use hivebus_protocol::{Code, Digest, Envelope, Hasher, Json, Refusal, Time, Verified};
 use tempfile::NamedTempFile;
 use tokio::sync::oneshot;
 
 use crate::Config;
-use crate::artifacts::{Artifacts, check_disk, failed};
+use crate::artifacts::{Artifacts, check_disk, check_size, failed, measure};
 use crate::core::Topic;
 use crate::gateway::{Failure, Transaction};
 
@@ -103,7 +103,7 @@ impl Upload {
     /// Starts one for the bus that has this configuration.
     pub fn start(config: &Config) -> Result<Self, Refusal> {
         let artifacts = Artifacts::of(config);
-        let dir = artifacts.path(Digest::default()).with_file_name("incoming");
+        let dir = artifacts.incoming_dir();
         files::make_private_dir(&dir).map_err(failed)?;
         let file = NamedTempFile::new_in(dir).map_err(failed)?;
         Ok(Self {
@@ -118,9 +118,7 @@ impl Upload {
     /// Adds the next bytes.
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         self.size += bytes.len() as u64;
-        Code::Invalid.unless(self.size <= limits::ARTIFACT_BYTES, || {
-            format!("an artifact can have at most {} bytes", limits::ARTIFACT_BYTES)
-        })?;
+        check_size(self.size)?;
         check_disk(self.file.path(), self.disk_reserve)?;
         self.hasher.update(bytes);
         self.file.write_all(bytes).map_err(failed)
@@ -145,13 +143,9 @@ impl Upload {
 
 /// Opens an artifact's bytes, once they have been checked against their digest. It blocks.
 pub fn open_artifact(config: &Config, sha256: Digest) -> Result<File, Refusal> {
-    let check = || {
-        let (mut file, mut hasher) =
-            (File::open(Artifacts::of(config).path(sha256))?, Hasher::default());
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, &file), &mut hasher)?;
-        io::Seek::rewind(&mut file).map(|()| (file, hasher.finish()))
-    };
-    let (file, found) = check().map_err(failed)?;
+    let mut file = File::open(Artifacts::of(config).path(sha256)).map_err(failed)?;
+    let (found, _) = measure(&file).map_err(failed)?;
+    file.rewind().map_err(failed)?;
     Code::Storage.unless(found == sha256, || {
         format!("the bus's copy of the artifact {sha256} is damaged; upload it again")
     })?;

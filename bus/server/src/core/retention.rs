@@ -16,6 +16,9 @@ const AT_ONCE: usize = 1024;
 /// Pruning is gathered up, so that its own entries stay few.
 const LONGEST_DELAY: Duration = Duration::from_secs(600);
 
+/// The note that holds [`Pruning::through`].
+const THROUGH: &str = "pruned_through";
+
 /// By thread, the first output that pruning passed while its task was still open.
 const PASSED_OUTPUT: &str = "bus.passed_output";
 
@@ -28,7 +31,7 @@ pub(super) struct Pruning {
 
 impl Pruning {
     pub(super) fn load(store: &Store, now: Time) -> Result<Self, Failure> {
-        Ok(Self { through: store.note(BUS, "pruned_through")?.unwrap_or(0), due: Some(now) })
+        Ok(Self { through: store.note(BUS, THROUGH)?.unwrap_or(0), due: Some(now) })
     }
 
     pub(super) fn note_new_entry(&mut self, at: Time, retention: Option<Duration>) {
@@ -52,7 +55,7 @@ impl Core {
         if let Some(first) = self.store.note::<u64>(PASSED_OUTPUT, thread)? {
             self.pruning =
                 Pruning { through: self.pruning.through.min(first - 1), due: Some(self.now) };
-            self.store.put_note(BUS, "pruned_through", &self.pruning.through)?;
+            self.store.put_note(BUS, THROUGH, &self.pruning.through)?;
         }
         Ok(())
     }
@@ -92,7 +95,7 @@ impl Core {
             }
         }
         if through != self.pruning.through {
-            self.store.put_note(BUS, "pruned_through", &through)?;
+            self.store.put_note(BUS, THROUGH, &through)?;
             self.pruning.through = through;
         }
         if let Some(next) = self.store.time_of(through + 1)? {
