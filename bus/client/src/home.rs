@@ -57,18 +57,24 @@ impl Home {
         self.file_for("keys", name, "key")
     }
 
-    /// Every stored key, by name.
-    pub fn identities(&self) -> Result<Vec<Identity>, Error> {
+    /// The files that should each hold a name's key, in order.
+    pub fn key_files(&self) -> Result<Vec<PathBuf>, Error> {
         let dir = self.0.join("keys");
         if !dir.exists() {
             return Ok(Vec::new());
         }
+        let listed = dir.read_dir().and_then(|files| files.map(|file| Ok(file?.path())).collect());
+        let mut paths: Vec<PathBuf> = listed.map_err(|error| Error::file(&dir, error))?;
+        paths.retain(|path| path.extension().is_some_and(|extension| extension == "key"));
+        paths.sort();
+        Ok(paths)
+    }
+
+    /// Every stored key, by name.
+    pub fn identities(&self) -> Result<Vec<Identity>, Error> {
         let mut identities = Vec::new();
-        for file in dir.read_dir().map_err(|error| Error::file(&dir, error))? {
-            let path = file.map_err(|error| Error::file(&dir, error))?.path();
-            if path.extension().is_some_and(|extension| extension == "key") {
-                identities.extend(Identity::open(&path)?);
-            }
+        for path in self.key_files()? {
+            identities.extend(Identity::open(&path)?);
         }
         identities.sort_by(|a, b| a.name().cmp(b.name()));
         Ok(identities)

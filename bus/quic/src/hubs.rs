@@ -1,6 +1,6 @@
 //! The buses that a home has joined.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use hivebus_client::{Error, Home, Identity, files};
 use hivebus_protocol::{PublicKey, json};
@@ -43,7 +43,7 @@ impl Hub {
     pub fn identity(&self, home: &Home) -> Result<Identity, Error> {
         let path = home.path().join(&self.key_file);
         let lost = "this machine's key is gone; restore it, or join with a new invitation";
-        Identity::open(&path)?.ok_or_else(|| unusable(&path, lost))
+        Identity::open(&path)?.ok_or_else(|| Error::file(&path, lost))
     }
 
     /// The transport to it.
@@ -58,8 +58,8 @@ impl Hubs {
     pub fn of(home: &Home) -> Result<Self, Error> {
         let path = file(home);
         let damaged =
-            |error| unusable(&path, format!("{error}; mend it, or delete it and join again"));
-        let text = files::read(&path).map_err(|error| unusable(&path, error))?;
+            |error| Error::file(&path, format!("{error}; mend it, or delete it and join again"));
+        let text = files::read(&path).map_err(|error| Error::file(&path, error))?;
         text.map_or_else(
             || Ok(Self::default()),
             |text| serde_json::from_str(&text).map_err(damaged),
@@ -69,11 +69,11 @@ impl Hubs {
     /// Changes the home's record, and returns it.
     pub fn update(home: &Home, change: impl FnOnce(&mut Self)) -> Result<Self, Error> {
         let path = file(home);
-        let _writing = files::lock(&path).map_err(|error| unusable(&path, error))?;
+        let _writing = files::lock(&path).map_err(|error| Error::file(&path, error))?;
         let mut hubs = Self::of(home)?;
         change(&mut hubs);
-        files::replace(&path, (json::pretty(&hubs) + "\n").as_bytes())
-            .map_err(|error| unusable(&path, error))?;
+        files::replace(&path, json::pretty(&hubs).as_bytes())
+            .map_err(|error| Error::file(&path, error))?;
         Ok(hubs)
     }
 
@@ -99,8 +99,4 @@ impl Hubs {
 
 fn file(home: &Home) -> PathBuf {
     home.path().join("hubs.json")
-}
-
-fn unusable(path: &Path, problem: impl ToString) -> Error {
-    Error::File { path: path.into(), problem: problem.to_string() }
 }

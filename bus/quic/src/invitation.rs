@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use hivebus_client::{Client, Error, Home, Identity, Options};
 use hivebus_protocol::{Digest, PublicKey, SecretKey};
 
@@ -28,8 +28,8 @@ pub struct Invitation {
 impl Invitation {
     /// The invitation as a URL, secret included.
     pub fn reveal(&self) -> String {
-        let seed = STANDARD.decode(self.ticket.reveal()).unwrap_or_default();
-        let mut bytes = [self.bus_key.as_bytes(), &seed[..], self.prefix.as_bytes()].concat();
+        let seed = self.ticket.seed().map_or(&[][..], |seed| seed);
+        let mut bytes = [self.bus_key.as_bytes(), seed, self.prefix.as_bytes()].concat();
         bytes.extend(check(&bytes));
         format!("{}/{}", self.address, URL_SAFE_NO_PAD.encode(bytes))
     }

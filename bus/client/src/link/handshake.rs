@@ -30,12 +30,12 @@ struct Turned {
 
 /// What the bus behind `transport` says of itself.
 pub async fn greeting(transport: &dyn Transport) -> Result<Greeting, Error> {
-    Ok(Connection::open(transport, Attempt::First).await?.1)
+    Ok(Connection::open(transport).await?.1)
 }
 
 /// Stops the bus behind `transport`, and returns once it has closed its database.
 pub async fn stop(transport: &dyn Transport, bus_key: &SecretKey) -> Result<(), Error> {
-    let (mut connection, greeting) = Connection::open(transport, Attempt::First).await?;
+    let (mut connection, greeting) = Connection::open(transport).await?;
     let proof = bus_key.sign(Purpose::Stop, &[greeting.challenge.as_bytes()]);
     wire::send(&mut connection.writer, &Hello::Stop(proof)).await.map_err(unreachable)?;
     // A bus whose process ends at once does not get to say that it has stopped.
@@ -125,8 +125,8 @@ impl Dialer {
 }
 
 impl Connection {
-    async fn open(transport: &dyn Transport, attempt: Attempt) -> Result<(Self, Greeting), Error> {
-        Self::greet(transport.connect(attempt).await.map_err(unreachable)?).await
+    async fn open(transport: &dyn Transport) -> Result<(Self, Greeting), Error> {
+        Self::greet(transport.connect(Attempt::First).await.map_err(unreachable)?).await
     }
 
     async fn greet(stream: Box<dyn Stream>) -> Result<(Self, Greeting), Error> {

@@ -30,6 +30,13 @@ pub(super) struct Tick {
     pub(super) set_by: u64,
 }
 
+impl Tick {
+    /// The id of its message, by which a tick is logged only once.
+    pub(super) fn id(self) -> String {
+        format!("tick-{}", self.set_by)
+    }
+}
+
 impl Payload for Tick {
     const TYPE: &'static str = "participant.tick";
 }

@@ -73,7 +73,7 @@ impl<'a, S: State> Runner<'a, S> {
         if !replaying {
             self.start_effects();
         }
-        let tick = self.reader.machine.timer.map(|tick| (format!("tick-{}", tick.set_by), tick));
+        let tick = self.reader.machine.timer.map(|tick| (tick.id(), tick));
         let tick = tick.filter(|(id, _)| !replaying && !self.started.contains(id));
         let until_tick = tick.as_ref().map(|(_, tick)| tick.due.since(now()));
 
@@ -114,7 +114,7 @@ impl<'a, S: State> Runner<'a, S> {
 
     fn start_effects(&mut self) {
         let Machine { intents, timer, .. } = &self.reader.machine;
-        let tick = timer.map(|tick| format!("tick-{}", tick.set_by));
+        let tick = timer.map(|tick| tick.id());
         self.started.retain(|id| intents.contains_key(id) || Some(id) == tick.as_ref());
         for (key, (seq, intended)) in
             intents.iter().filter(|(key, _)| self.started.insert((*key).clone()))

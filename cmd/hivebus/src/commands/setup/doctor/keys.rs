@@ -1,6 +1,6 @@
 //! Whether this home's keys and pins can be read, and agree with the bus.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hivebus_client::{Error, Home, Identity};
 use hivebus_protocol::PublicKey;
@@ -13,15 +13,6 @@ use super::finding::{Check, Finding, count};
 
 const UNREADABLE: &str = "see that it is a file that you can read";
 
-/// The files that should each hold a name's key.
-pub(super) fn key_files(home: &Home) -> Vec<PathBuf> {
-    let files = home.path().join("keys").read_dir().into_iter().flatten().flatten();
-    let mut paths: Vec<_> = files.map(|file| file.path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == "key"));
-    paths.sort();
-    paths
-}
-
 pub(super) fn check_keys(
     home: &Home,
     me: &str,
@@ -29,7 +20,7 @@ pub(super) fn check_keys(
     visit: Option<&Visit>,
 ) -> Vec<Finding> {
     let agent = |name: &str| visit?.agents.get(name).filter(|agent| !agent.keyless);
-    let files = key_files(home);
+    let files = home.key_files().unwrap_or_default();
     let mut faults = Vec::new();
     for path in &files {
         match Identity::open(path) {

@@ -7,7 +7,6 @@ use hivebus_client::Home;
 use hivebus_server::Layout;
 
 use super::finding::{Check, Finding};
-use super::keys::key_files;
 
 /// The mode bits that a path must have, those that it must lack, and a mode that will do.
 #[derive(Clone, Copy)]
@@ -27,7 +26,7 @@ pub(super) fn check(home: &Home, bus: Option<Layout>) -> Vec<Finding> {
     let dir = home.path();
     let mut paths = vec![(dir.into(), FOLDER), (dir.join("keys"), FOLDER)];
     paths.push((dir.join("known_answerers"), PINS));
-    paths.extend(key_files(home).into_iter().map(|path| (path, SECRET)));
+    paths.extend(home.key_files().unwrap_or_default().into_iter().map(|path| (path, SECRET)));
     if let Some(bus) = bus {
         paths.extend([(bus.database().into(), DATA), (bus.socket(), DATA)]);
         paths.extend([(bus.bus_key(), SECRET), (bus.operator_key(), SECRET)]);
