@@ -1,6 +1,22 @@
-//! Showing others' text, so that nothing in it hides, changes places or drives a terminal.
+//! Reading and showing others' text, so that nothing in it hides, changes places or drives a terminal.
+
+use std::borrow::Cow;
 
 use crate::fold::{ends_line, is_invisible};
+
+/// A file's text without its byte-order mark. It is UTF-8, unless that mark says UTF-16.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(units.as_chunks().0.iter().copied().map(unit)))
+    };
+    match bytes {
+        [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes).into(),
+        [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes).into(),
+        [0xef, 0xbb, 0xbf, text @ ..] | text => {
+            str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
+        }
+    }
+}
 
 /// Whether a reader would not see `letter` as a mark of its own.
 pub fn is_hidden(letter: char) -> bool {

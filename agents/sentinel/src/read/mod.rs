@@ -10,6 +10,7 @@ pub(crate) mod tests;
 use std::borrow::Cow;
 use std::cell::{Cell, OnceCell, RefCell};
 
+use hivebus_screen::text::decode;
 use tree_sitter::{Node, Tree};
 
 use self::doc::Doc;
@@ -107,19 +108,6 @@ impl Trouble {
             Self::Unread(reason) | Self::Invalid(reason) => reason,
             Self::Unclear(_) => "code that downloads, decodes or evaluates does not parse",
             Self::UnclearTests => "its tests no longer parse",
-        }
-    }
-}
-
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let wide = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(units.as_chunks().0.iter().copied().map(unit)))
-    };
-    match bytes {
-        [0xff, 0xfe, units @ ..] => wide(units, u16::from_le_bytes).into(),
-        [0xfe, 0xff, units @ ..] => wide(units, u16::from_be_bytes).into(),
-        [0xef, 0xbb, 0xbf, text @ ..] | text => {
-            str::from_utf8(text).map_or_else(|_| String::from_utf8_lossy(text), Cow::Borrowed)
         }
     }
 }

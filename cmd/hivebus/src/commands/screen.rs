@@ -25,7 +25,8 @@ impl Screen {
     pub(super) fn run(self, out: Output) -> Outcome {
         let file = self.file.filter(|file| file.as_os_str() != "-");
         let source = file.as_ref().map_or("stdin".into(), |file| file.display().to_string());
-        let text = read(file).with_context(|| format!("cannot screen {source}"))?;
+        let bytes = read(file).with_context(|| format!("cannot screen {source}"))?;
+        let text = hivebus_screen::text::decode(&bytes);
         if self.frame {
             let framed = secrets::screen().frame([(&*source, &*text)], Fail::Open);
             output::plain(&framed.text)?;
@@ -74,8 +75,7 @@ fn excerpt(text: &str, flag: &Flag, all: &[Flag]) -> String {
     words.collect::<Vec<_>>().join(" ")
 }
 
-/// Reads UTF-8, or UTF-16 that has a byte-order mark.
-fn read(file: Option<PathBuf>) -> anyhow::Result<String> {
+fn read(file: Option<PathBuf>) -> anyhow::Result<Vec<u8>> {
     let input: Box<dyn Read> = match file {
         Some(file) => Box::new(File::open(file)?),
         None => {
@@ -86,15 +86,7 @@ fn read(file: Option<PathBuf>) -> anyhow::Result<String> {
     let mut bytes = Vec::new();
     input.take(INPUT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() <= INPUT_BYTES, "it is over {} MiB; split it", INPUT_BYTES >> 20);
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(rest.as_chunks().0.iter().copied().map(unit)))
-    };
-    Ok(match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes)
-            .unwrap_or_else(|other| String::from_utf8_lossy(other.as_bytes()).into_owned()),
-    })
+    Ok(bytes)
 }
 
 /// The text is held in memory, and this is hundreds of times what a prompt can take.
