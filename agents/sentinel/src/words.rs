@@ -32,6 +32,11 @@ pub(crate) fn has_part(name: &str, list: &str) -> bool {
     parts(name).any(|part| among(&part.to_ascii_lowercase(), list))
 }
 
+/// The number in `text`, which may be a percentage.
+pub(crate) fn number(text: &str) -> Option<f64> {
+    text.trim_end_matches('%').parse().ok()
+}
+
 /// The last component of a path.
 pub(crate) fn base_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)

@@ -10,7 +10,7 @@ use super::gate::bar::{Arguments, is_generated};
 use crate::facts::File;
 use crate::paths::is_named_as_test;
 use crate::read::settings::{Sense, Setting};
-use crate::words::{among, folder, has_part, mentions};
+use crate::words::{among, folder, has_part, mentions, number};
 
 /// What a runner may leave out without losing a test of its own.
 const NO_TESTS: &str = "fixtures fixture mocks helpers support docs examples snapshots";
@@ -230,10 +230,6 @@ fn is_idle(exclusion: &Setting) -> bool {
                 && (has_part(value, "test tests spec pass") || mentions(value, NO_LOGIC))
         }
     }
-}
-
-fn number(value: &str) -> Option<f64> {
-    value.trim_end_matches('%').parse().ok()
 }
 
 fn is_on(value: &str) -> bool {

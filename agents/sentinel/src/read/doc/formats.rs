@@ -9,7 +9,7 @@ use super::Doc;
 use crate::read::syntax::{self, Code, children, field};
 use crate::read::{Source, Trouble};
 
-/// Where each line starts.
+/// Where each line ends.
 struct Lines(Vec<usize>);
 
 impl Lines {

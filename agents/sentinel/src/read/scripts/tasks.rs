@@ -3,7 +3,7 @@
 use super::recipes::{joined, quoted, run_line};
 use super::{Job, Terms, is_on, pipelines, substitute};
 use crate::read::doc::Doc;
-use crate::read::shell::{Command, Force};
+use crate::read::shell::{Command, Force, RISKY};
 use crate::read::{Source, Trouble};
 use crate::words::{among, base_name, mentions, parts};
 
@@ -105,7 +105,7 @@ pub(super) fn anywhere(source: &Source<'_>) -> Vec<Job> {
         let value = line.trim_start_matches([' ', '-']);
         let value =
             value.split_once(": ").filter(|(key, _)| !key.contains(' ')).map_or(value, |(_, v)| v);
-        if mentions(value, "curl wget base64 /dev/tcp") {
+        if mentions(value, RISKY) {
             let script = substitute(value.trim_matches(['"', '\'']), "{{", "}}", super::as_word);
             job.run(source, &script, number, Terms::default());
         }

@@ -12,6 +12,9 @@ use crate::words::{among, base_name, fingerprint, mentions};
 
 pub(crate) const SHELLS: &str = "sh bash zsh dash ksh ash fish $SHELL";
 
+/// A line that does not parse matters only if it has one of these words.
+pub(crate) const RISKY: &str = "curl wget base64 /dev/tcp";
+
 /// Programs that run the rest of their arguments as a command.
 const WRAPPERS: &str = "sudo doas env time nice nohup exec command builtin timeout xvfb-run \
     stdbuf npx bunx pnpx uvx cross-env dotenv retry setsid busybox xargs chronic";
@@ -98,7 +101,7 @@ pub(crate) fn read(
     let Some(tree) = source.parse(Language::Shell, script) else { return };
     let (root, code) = (tree.root_node(), Code(script));
     for error in syntax::errors(root).into_iter().map(|node| code.text(node)) {
-        let risky = error.lines().filter(|line| mentions(line, "curl wget base64 /dev/tcp"));
+        let risky = error.lines().filter(|line| mentions(line, RISKY));
         risky.for_each(|line| source.note(Trouble::Unclear(fingerprint(line.trim()))));
     }
     walk::Walk::new(source, code, line, options, commands).script(root);

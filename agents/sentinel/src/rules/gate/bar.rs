@@ -1,7 +1,8 @@
 //! What a check's arguments say about how much it asks.
 
 use super::Check;
-use crate::words::{among, has_part, mentions, starts};
+use super::tools::FORMATTERS;
+use crate::words::{among, has_part, mentions, number, starts};
 
 /// With one of these a tool only lists, builds, rewrites or watches, or always succeeds.
 const DISARMING: &str = "--exit-zero --no-run --collect-only --co --dry-run --list --listTests \
@@ -157,7 +158,6 @@ impl Arguments {
 
     /// A threshold that `new` loosens or drops.
     pub(crate) fn looser(&self, new: &Self) -> Option<String> {
-        let number = |text: &str| text.trim_end_matches('%').parse::<f64>().ok();
         let loosened = |(name, value): &&(String, String)| {
             let now = new.value(name).or_else(|| new.value(FLOORS).filter(|_| among(name, FLOORS)));
             match (number(value), now.map(number)) {
@@ -210,10 +210,7 @@ impl Arguments {
 /// Whether these arguments keep a tool from being a check at all.
 pub(super) fn disarms(tool: &str, words: &[String]) -> bool {
     let arguments = Arguments::of(words);
-    let is_formatter = among(
-        tool.replace(' ', ":").as_str(),
-        "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt",
-    );
+    let is_formatter = among(&tool.replace(' ', ":"), FORMATTERS);
     arguments.only_lists() && !words.iter().any(|word| word == "--exit-non-zero-on-fix")
         || is_formatter && arguments.value(COMPARING).is_none()
         || tool == "vitest" && words.first().is_some_and(|word| among(word, "watch dev bench"))

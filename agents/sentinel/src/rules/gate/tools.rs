@@ -23,10 +23,7 @@ pub(super) const TOOLS: &[(Kind, &str)] = &[
         mix:credo dart:analyze flutter:analyze detekt checkstyle standardrb luacheck hlint \
         clj-kondo sqlfluff:lint cpplint cfn-lint kubeconform",
     ),
-    (
-        Kind::Format,
-        "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt",
-    ),
+    (Kind::Format, FORMATTERS),
     (
         Kind::Types,
         "mypy pyright basedpyright pytype ty:check tsc vue-tsc flow:check phpstan psalm \
@@ -44,6 +41,10 @@ pub(super) const TOOLS: &[(Kind, &str)] = &[
         "cargo:tarpaulin cargo:llvm-cov coverage:report nyc c8 diff-cover go-test-coverage",
     ),
 ];
+
+/// These rewrite files unless they are told to compare.
+pub(super) const FORMATTERS: &str =
+    "cargo:fmt rustfmt gofmt gofumpt goimports black isort ruff:format prettier shfmt";
 
 /// Words in the names of recipes, scripts and actions.
 pub(super) const NAMES: &[(Kind, &str)] = &[

@@ -1,6 +1,6 @@
 //! Credentials that a commit adds and a later one takes out. Pushing publishes them all the same.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use hivebus_contracts::policy::SentinelRule;
 
@@ -67,8 +67,8 @@ fn own_entries(reader: &Reader, commit: &Commit) -> Result<Vec<Entry>, Error> {
     let mut entries = reader.diff(commit.parents.first().copied(), commit.id)?;
     for parent in commit.parents.iter().skip(1) {
         let differing = reader.diff(Some(*parent), commit.id)?.into_iter();
-        let differing: HashMap<_, _> = differing.map(|entry| (entry.path, entry.before)).collect();
-        entries.retain(|entry| differing.contains_key(&entry.path));
+        let differing: HashSet<_> = differing.map(|entry| entry.path).collect();
+        entries.retain(|entry| differing.contains(&entry.path));
     }
     Ok(entries)
 }
