@@ -1,19 +1,16 @@
-//! The HTTP flags of `serve`, and `token`.
+//! The HTTP flags of `serve`.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use clap::{Args, Subcommand};
+use clap::Args;
 use hivebus_client::files;
 use hivebus_server::{Bus, Layout};
-use hivebus_v0::{Auth, AuthSources, HttpDoor, Minted, Options, Role, Serving, ThreadRules};
-use serde_json::json;
+use hivebus_v0::{Auth, AuthSources, HttpDoor, Options, Serving, ThreadRules};
 use tokio::net::TcpListener;
 
 use crate::connect::Database;
-use crate::flags::{Switch, trimmed};
-use crate::output::{self, Format, Output, Table};
-use crate::{Exit, Outcome, whoami};
+use crate::flags::Switch;
 
 const V0_ADDRESS: &str = "127.0.0.1:7081";
 
@@ -50,31 +47,6 @@ pub(super) struct Prepared {
     listener: TcpListener,
     auth: Auth,
     options: Options,
-}
-
-#[derive(Subcommand)]
-pub(crate) enum Token {
-    /// Make a token and print it, once
-    Create {
-        /// What to call it
-        #[arg(value_parser = trimmed)]
-        id: String,
-        /// An operator token may send; a worker token may only read and acknowledge
-        #[arg(long, default_value = "operator", value_name = "operator|worker")]
-        role: Role,
-        #[command(flatten)]
-        database: Database,
-    },
-    /// List the tokens
-    List(Database),
-    /// End a token, and cut its connections
-    Revoke {
-        /// As `token list` shows it
-        #[arg(value_parser = trimmed)]
-        id: String,
-        #[command(flatten)]
-        database: Database,
-    },
 }
 
 impl HttpFlags {
@@ -169,53 +141,10 @@ pub(super) async fn take_over(layout: &Layout, flags: &HttpFlags) -> anyhow::Res
     Ok(())
 }
 
-fn v0_layout(database: &Database) -> anyhow::Result<Layout> {
+/// The Go hivebus's files if the working folder has them and no database is named, or else ours.
+pub(super) fn v0_layout(database: &Database) -> anyhow::Result<Layout> {
     match database.db.is_none() && Path::new(V0_DATABASE).exists() {
         true => Ok(Layout::of(V0_DATABASE)),
         false => database.layout(),
-    }
-}
-
-impl Token {
-    pub(super) fn run(self, out: Output) -> Outcome {
-        whoami::refuse_agents()?;
-        let minted = |database| v0_layout(database).map(|files| Minted::beside(files.database()));
-        match &self {
-            Self::Create { id, role, database } => {
-                let token = minted(database)?.create(id, *role)?;
-                // Bare in a pipe too, for TOKEN=$(hivebus token create ID).
-                match out.chosen {
-                    Some(Format::Json) => {
-                        out.show(&json!({ "id": id, "role": role, "token": token }), String::new)?
-                    }
-                    _ => output::plain(&format!("{token}\n"))?,
-                }
-                if out.is_text() {
-                    tracing::info!(
-                        "It is not shown again. Pass it in HIVEBUS_{}_TOKEN.",
-                        role.to_string().to_uppercase()
-                    );
-                }
-            }
-            Self::List(database) => {
-                let tokens = minted(database)?.list()?;
-                let brief = tokens
-                    .iter()
-                    .map(|t| json!({ "id": t.id, "role": t.role, "created_at": t.created_at }));
-                out.show(&json!({ "tokens": brief.collect::<Vec<_>>() }), || {
-                    let rows = tokens.iter().map(|token| {
-                        let made = token.created_at.map(|time| time.to_string());
-                        [token.id.clone(), token.role.to_string(), made.unwrap_or_default()]
-                    });
-                    Table::new(["ID", "ROLE", "CREATED"], rows)
-                        .or("There are no tokens. Make one with `hivebus token create ID`.")
-                })?;
-            }
-            Self::Revoke { id, database } => {
-                minted(database)?.revoke(id)?;
-                out.show(&json!({ "status": "revoked", "id": id }), || format!("Revoked {id}."))?;
-            }
-        }
-        Ok(Exit::Success)
     }
 }

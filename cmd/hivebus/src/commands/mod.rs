@@ -29,6 +29,7 @@ mod screen;
 mod sentinel;
 mod serve;
 mod setup;
+mod token;
 mod up;
 mod version;
 mod who;
@@ -173,7 +174,7 @@ pub(crate) enum Command {
     Stop(serve::Stop),
     /// Create, list and revoke tokens for HTTP callers
     #[command(subcommand)]
-    Token(http::Token),
+    Token(token::Token),
     /// Check any implementation of the v0 protocol
     #[command(subcommand)]
     Conformance(conformance::Conformance),
