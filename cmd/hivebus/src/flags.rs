@@ -99,6 +99,11 @@ pub(crate) fn bytes(file: &Path, limit: usize) -> anyhow::Result<Vec<u8>> {
     bytes.with_context(|| format!("cannot read {}", file.display()))
 }
 
+/// The text of a file that a flag names. Say in a context what it was for.
+pub(crate) fn file(path: &Path) -> anyhow::Result<String> {
+    hivebus_client::files::read(path)?.context("no such file")
+}
+
 /// Whether `file` can be read or written within `patience`.
 pub(crate) fn is_ready(file: impl std::os::fd::AsFd, to: PollFlags, patience: Duration) -> bool {
     poll(&mut [PollFd::new(&file, to)], Timespec::try_from(patience).ok().as_ref()) == Ok(1)

@@ -10,11 +10,12 @@ use hivebus_protocol::audit::{Fault, Report};
 use hivebus_protocol::control::Reason;
 use hivebus_protocol::{Checkpoint, PublicKey, json};
 use hivebus_server::{Error, Layout, audit};
+use serde::Serialize;
 use serde_json::json;
 
 use crate::connect::Database;
 use crate::output::{self, Output, short};
-use crate::{Exit, Outcome, whoami};
+use crate::{Exit, Outcome, flags, whoami};
 
 #[derive(Subcommand)]
 #[command(defer = true)]
@@ -45,6 +46,13 @@ pub(crate) struct Verify {
     operator: Option<PublicKey>,
     #[command(flatten)]
     database: Database,
+}
+
+#[derive(Serialize)]
+struct Sound<'a> {
+    status: &'static str,
+    #[serde(flatten)]
+    report: &'a Report,
 }
 
 impl Audit {
@@ -120,27 +128,11 @@ impl Verify {
             progress(format_args!("checked {entries} entries"))
         });
         progress(format_args!(""));
-        let fault = match verdict {
-            Ok(report) => match report
-                .charters
-                .last()
-                .filter(|last| self.operator.is_some_and(|key| key != last.operator))
-            {
-                Some(last) => Fault {
-                    seq: last.seq,
-                    problem: format!("it names another operator, {}", last.operator),
-                },
-                None => {
-                    let mut shown = json!({ "status": "ok" });
-                    shown
-                        .as_object_mut()
-                        .zip(json!(report).as_object_mut())
-                        .into_iter()
-                        .for_each(|(to, from)| to.append(from));
-                    out.show(&shown, || describe(&report))?;
-                    return Ok(Exit::Success);
-                }
-            },
+        let fault = match verdict.and_then(|report| check_operator(report, self.operator)) {
+            Ok(report) => {
+                out.show(&Sound { status: "ok", report: &report }, || describe(&report))?;
+                return Ok(Exit::Success);
+            }
             Err(Error::Audit(fault)) => fault,
             Err(error) => return Err(error.into()),
         };
@@ -150,8 +142,18 @@ impl Verify {
     }
 }
 
+fn check_operator(report: Report, expected: Option<PublicKey>) -> Result<Report, Error> {
+    match report.charters.last() {
+        Some(last) if expected.is_some_and(|key| key != last.operator) => {
+            let problem = format!("it names another operator, {}", last.operator);
+            Err(Fault { seq: last.seq, problem }.into())
+        }
+        _ => Ok(report),
+    }
+}
+
 fn read_checkpoint(path: &Path) -> anyhow::Result<Checkpoint> {
-    let read = || anyhow::Ok(serde_json::from_str(&files::read(path)?.context("no such file")?)?);
+    let read = || anyhow::Ok(serde_json::from_str(&flags::file(path)?)?);
     read().with_context(|| {
         format!("{} is not what `hivebus audit checkpoint` prints", path.display())
     })

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use clap::{Args, ValueEnum};
-use hivebus_client::{Client, Error, Policy, Question, Respondent, files};
+use hivebus_client::{Client, Error, Policy, Question, Respondent};
 use hivebus_protocol::ask::{self, Binding, Expectation, FailureKind, Outcome as Heard, Remote};
 use hivebus_protocol::frame::Who;
 use hivebus_protocol::{Json, PublicKey, Signed};
@@ -233,11 +233,8 @@ impl Ask {
     fn explicit_key(&self) -> anyhow::Result<Option<PublicKey>> {
         let given = self.answer_public_key.as_deref().filter(|key| !key.is_empty());
         let read = |path: &PathBuf| {
-            let text = files::read(path)
-                .map_err(anyhow::Error::from)
-                .and_then(|text| text.context("no such file"));
-            let text =
-                text.with_context(|| format!("read answer-public-key-file {}", path.display()))?;
+            let text = flags::file(path)
+                .with_context(|| format!("read answer-public-key-file {}", path.display()))?;
             ensure!(!text.trim().is_empty(), "answer-public-key-file is empty");
             ensure!(
                 given.is_none_or(|key| key == text.trim()),
