@@ -56,7 +56,7 @@ pub async fn run(client: &Client, place: &Place) -> Result<Infallible, Error> {
         };
         match answer(client, place, key.1, job).await {
             Ok(()) => answered = Some(key),
-            Err(error) if is_passing(&error) => tokio::time::sleep(RETRY_AFTER).await,
+            Err(error) if error.is_passing() => tokio::time::sleep(RETRY_AFTER).await,
             Err(error) => return Err(error),
         }
         view.catch_up().await?;
@@ -118,7 +118,7 @@ async fn scan(client: &Client, place: &Place, job: &Job) -> Result<Report, Error
     }
     let bundle = place.state.join("change.bundle");
     match commits.fetch(client, &bundle).await {
-        Err(error) if is_passing(&error) => return Err(error),
+        Err(error) if error.is_passing() => return Err(error),
         Err(error) => return Ok(Report::failed(format!("cannot fetch its commits: {error}"))),
         Ok(()) => {}
     }
@@ -164,11 +164,6 @@ fn fitted<T: Serialize>(items: Vec<T>, kind: impl Fn(&T) -> &str) -> Vec<T> {
         is_first || bytes <= LIST_BYTES
     };
     items.into_iter().filter(fits).collect()
-}
-
-fn is_passing(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_))
-        || matches!(error.code(), Some(Code::Busy | Code::Storage | Code::RateLimited))
 }
 
 fn cannot_be_mended(error: &Error) -> bool {

@@ -51,6 +51,14 @@ fn a_variable_that_names_itself_is_not_followed_for_ever() {
 }
 
 #[test]
+fn a_command_of_very_many_words_gets_a_verdict() {
+    for (first, more) in [("c8", " c8"), ("c8", " yarn c8"), ("make", " test -k")] {
+        let script = format!("{first}{}\n", more.repeat(20_000));
+        assert_ne!(scan("test.sh", "", &script).verdict(), Verdict::Flagged, "{more}");
+    }
+}
+
+#[test]
 fn any_stretch_of_a_file_gets_a_verdict_under_any_name() {
     let names = "a.sh a.rs a_test.go test_a.py a.test.ts Makefile justfile Dockerfile Jenkinsfile \
         tox.ini OWNERS MAINTAINERS ATest.java a.rb .github/workflows/a.yml .gitlab-ci.yml";

@@ -76,6 +76,10 @@ impl Waiting {
 
     /// Fires `signal` after the next transaction that stirs `topic`.
     pub(crate) fn signal(&mut self, topic: Topic, signal: oneshot::Sender<()>) {
+        // A waiter that gave up leaves its topic behind. They are cleared before the map grows.
+        if self.signals.len() == self.signals.capacity() {
+            self.signals.retain(|_, signals| signals.iter().any(|signal| !signal.is_closed()));
+        }
         let signals = self.signals.entry(topic).or_default();
         signals.retain(|signal| !signal.is_closed());
         signals.push(signal);

@@ -28,6 +28,12 @@ const MAX_LAUNCHERS: usize = 2;
 /// The words that variables may add to a command, so that they cannot multiply a file.
 const MAX_ADDED_WORDS: usize = 4096;
 
+/// Tools that run another, as in `docker run img yarn c8 jest`, are followed this deep.
+const MAX_WRAPPERS: usize = 8;
+
+/// Recipes that one command may name. Each is compared with all of the command's arguments.
+const MAX_RECIPES: usize = 64;
+
 impl Kind {
     pub(super) fn of_name(name: &str) -> Self {
         let is_listed = |(_, words): &&(Self, &str)| has_part(name, words);
@@ -89,7 +95,7 @@ fn of_command(command: &Command, variables: &HashMap<&str, &str>, launchers: usi
         words.drain(..=script);
     }
     let mut found = floors(command);
-    found.extend(of_words(&words));
+    found.extend(of_words(&words, MAX_WRAPPERS));
     for (_, tool, arguments) in &mut found {
         let names =
             FLAG_VARIABLES.iter().filter(|(program, _)| tool.split(' ').next() == Some(program));
@@ -117,8 +123,8 @@ pub(super) fn unknown(name: &str, command: &Command) -> Option<Found> {
         .then(|| (kind, program.into(), arguments()))
 }
 
-fn of_words(words: &[&str]) -> Vec<Found> {
-    let Some((first, rest)) = words.split_first() else { return Vec::new() };
+fn of_words(words: &[&str], depth: usize) -> Vec<Found> {
+    let Some((first, rest)) = words.split_first().filter(|_| depth > 0) else { return Vec::new() };
     let program = base_name(first).split('@').next().unwrap_or_default();
     let owned = |words: &[&str]| Vec::from_iter(words.iter().map(|word| (*word).to_owned()));
     let kind_of =
@@ -136,20 +142,23 @@ fn of_words(words: &[&str]) -> Vec<Found> {
     } else if let Some(kind) = kind_of(program) {
         let inner = sub
             .filter(|_| kind == Kind::Coverage)
-            .map(|at| of_words(&rest[at..]))
+            .map(|at| of_words(&rest[at..], depth - 1))
             .unwrap_or_default();
         [(kind, program.into(), owned(rest))].into_iter().chain(inner).collect()
     } else if among(program, "docker docker-compose podman") {
         let is_tool = |word: &&str| {
             kind_of(word).is_some() || among(word, RUNNERS) || among(word, "cargo go")
         };
-        rest.iter().rposition(is_tool).map(|at| of_words(&rest[at..])).unwrap_or_default()
+        rest.iter()
+            .rposition(is_tool)
+            .map(|at| of_words(&rest[at..], depth - 1))
+            .unwrap_or_default()
     } else if program == "uses" {
         action(rest).into_iter().collect()
     } else if among(program, "yarn pnpm bun")
         && rest.first().is_some_and(|tool| kind_of(tool).is_some())
     {
-        of_words(rest)
+        of_words(rest, depth - 1)
     } else if among(program, RUNNERS) {
         recipes(program, rest)
     } else if first.contains('/') && !first.starts_with('/')
@@ -175,7 +184,7 @@ fn action(words: &[&str]) -> Option<Found> {
         _ if mentions(name, "codeql-action/analyze dependency-review") => Kind::Audit,
         _ if mentions(name, "pre-commit/action") => Kind::Lint,
         _ if name.ends_with("actions-rs/cargo") => {
-            return of_words(&[&["cargo"], inputs].concat()).pop();
+            return of_words(&[&["cargo"], inputs].concat(), 1).pop();
         }
         // Outside actions with these words mostly report what another step found.
         Kind::Coverage | Kind::Any | Kind::Call if !is_local => return None,
@@ -197,8 +206,9 @@ fn recipes(runner: &str, words: &[&str]) -> Vec<Found> {
         names.truncate(1);
         names.retain(|at| !among(words[*at], "ci i add cache config pack version link"));
     }
-    let others = (0..words.len())
-        .filter(|at| !names.contains(at) && !among(words[*at], "run run-script -e -s"));
+    let others = (0..words.len()).filter(|at| {
+        names.binary_search(at).is_err() && !among(words[*at], "run run-script -e -s")
+    });
     let arguments: Vec<_> = others.map(|at| words[at].to_owned()).collect();
     let kind = |name: &str| match Kind::of_name(name) {
         Kind::Call if among(runner, "tox nox") && starts(name, "py _ $") => Kind::Test,
@@ -219,6 +229,7 @@ fn recipes(runner: &str, words: &[&str]) -> Vec<Found> {
         _ => names
             .iter()
             .flat_map(|at| words[*at].split(','))
+            .take(MAX_RECIPES)
             .map(|name| (kind(name), format!("{runner} {name}"), arguments.clone()))
             .collect(),
     }
