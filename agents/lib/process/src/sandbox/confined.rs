@@ -24,7 +24,6 @@ pub struct Confined {
     pub(super) control: UnixStream,
     pub(super) meter: Meter,
     pub(super) limits: Limits,
-    pub(super) stop_signal: Signal,
     pub(super) _egress: Egress,
 }
 
@@ -44,8 +43,8 @@ impl Confined {
 
     /// Hands the output to `sink` until the command exits. Nothing that it started is left after.
     ///
-    /// When `stop` is ready, or a limit is passed, the command gets its stop signal, and five
-    /// seconds later SIGKILL. Death by a signal shows as a status of 128 and its number.
+    /// When `stop` is ready, or a limit is passed, the command gets SIGTERM, and five seconds
+    /// later SIGKILL. Death by a signal shows as a status of 128 and its number.
     pub async fn finish(
         mut self,
         stop: impl Future<Output = ()>,
@@ -79,7 +78,7 @@ impl Confined {
 
     /// A write fails only if the forwarder has gone already.
     async fn end(&mut self) -> Result<ExitStatus, Error> {
-        _ = self.control.write_u8(self.stop_signal.as_raw() as u8).await;
+        _ = self.control.write_u8(Signal::TERM.as_raw() as u8).await;
         if timeout(GRACE, self.child.wait()).await.is_err() {
             _ = self.control.shutdown().await;
         }

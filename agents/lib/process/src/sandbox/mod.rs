@@ -37,7 +37,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hivebus_contracts::policy;
-use rustix::process::Signal;
 
 pub use self::confined::{Confined, Meter};
 pub use self::error::Error;
@@ -56,7 +55,6 @@ pub struct Sandbox {
     kind: policy::Sandbox,
     private: PathBuf,
     work: PathBuf,
-    writable: Vec<PathBuf>,
     readable: Vec<PathBuf>,
     /// Real working trees, which only `readable` can show.
     checkouts: Vec<PathBuf>,
@@ -72,7 +70,6 @@ pub struct Sandbox {
     gateway: Option<(Arc<Gateway>, Option<Arc<TcpListener>>)>,
     stdin: Option<Vec<u8>>,
     limits: Limits,
-    stop_signal: Signal,
 }
 
 /// What to tell the command about its gateway.
@@ -100,7 +97,6 @@ impl Sandbox {
             kind,
             private: private.into(),
             work: work.into(),
-            writable: Vec::new(),
             readable: Vec::new(),
             checkouts: Vec::new(),
             git_dirs: Vec::new(),
@@ -112,7 +108,6 @@ impl Sandbox {
             gateway: None,
             stdin: None,
             limits: LIMITS,
-            stop_signal: Signal::TERM,
         }
     }
 
@@ -142,12 +137,6 @@ impl Sandbox {
     /// Where the home of a sandbox with this `private` folder is.
     pub fn home_in(private: &Path) -> PathBuf {
         private.join(HOME)
-    }
-
-    /// Lets commands change a file or folder that exists.
-    pub fn write(&mut self, path: impl Into<PathBuf>) -> &mut Self {
-        self.writable.push(path.into());
-        self
     }
 
     /// Lets commands read a file or folder that exists, or connect to a Unix socket.
@@ -218,12 +207,6 @@ impl Sandbox {
     /// Bounds what each command prints on both streams together, which is otherwise 256 MiB.
     pub fn output(&mut self, bytes: usize) -> &mut Self {
         self.limits.output = bytes;
-        self
-    }
-
-    /// Stops commands with SIGINT, instead of SIGTERM.
-    pub fn interrupt(&mut self) -> &mut Self {
-        self.stop_signal = Signal::INT;
         self
     }
 

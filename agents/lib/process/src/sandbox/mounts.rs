@@ -47,8 +47,7 @@ impl Sandbox {
             mounts.0.insert(Path::new("/etc").join(name), Mount::Read(file));
         }
         let (home, bin) = (self.home(), self.private.join("bin"));
-        let writable: Vec<_> =
-            self.writable.iter().chain([&self.work, &home]).chain(caches).collect();
+        let writable: Vec<_> = [&self.work, &home].into_iter().chain(caches).collect();
         for path in self.readable.iter().chain([&self.program, &bin]) {
             mounts.0.insert(path.clone(), Mount::Read(source(path, &writable)?));
         }

@@ -53,13 +53,13 @@ impl Sandbox {
                 return Err(Error::refused(String::from_utf8_lossy(&said).trim()));
             }
         }
-        let (meter, limits, stop_signal) = (Meter::of(&child), self.limits, self.stop_signal);
+        let meter = Meter::of(&child);
         let _egress =
             Egress::new(self.rules.clone(), self.on_refusal.clone(), meter.traffic.clone());
         for (listener, door) in bound {
             _egress.serve(listener, door).map_err(crate::Error::Io)?;
         }
-        Ok(Confined { child, control, meter, limits, stop_signal, _egress })
+        Ok(Confined { child, control, meter, limits: self.limits, _egress })
     }
 
     /// Starts a shell command.
