@@ -125,7 +125,3 @@ pub fn headline(text: &str) -> String {
     let line = text.trim().lines().next().unwrap_or_default().trim_end();
     hivebus_screen::text::shorten(line, LINE_LETTERS)
 }
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

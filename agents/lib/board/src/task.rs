@@ -4,12 +4,13 @@ use std::fmt;
 
 use hivebus_contracts::change::Returned;
 use hivebus_contracts::commits::Commits;
+use hivebus_contracts::is_default;
 use hivebus_contracts::policy::{Governor, Mode};
 use hivebus_contracts::work::{Add, Ending, Origin, Spend};
 use hivebus_protocol::Time;
 use serde::{Deserialize, Serialize};
 
-use crate::{Attempt, Live, Said, is_default};
+use crate::{Attempt, Live, Said};
 
 /// Bytes of JSON in a task. Its assignment must hold it, the feedback and the decisions.
 pub const TASK_BYTES: usize = 256 << 10;

@@ -96,28 +96,4 @@ events! {
     Failure = "case.failure" by crate::role::LEDGER,
 }
 
-/// For `skip_serializing_if`: leaves out a field that holds its default.
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-/// Shows and parses an enum of plain words as serde writes it.
-macro_rules! words {
-    ($($type:ty),*) => {$(
-        impl std::fmt::Display for $type {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                serde::Serialize::serialize(self, f)
-            }
-        }
-
-        impl std::str::FromStr for $type {
-            type Err = serde::de::value::Error;
-
-            fn from_str(word: &str) -> Result<Self, Self::Err> {
-                serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(word))
-            }
-        }
-    )*};
-}
-
 words!(Status, Tier, Confidence, Action);

@@ -15,6 +15,25 @@ macro_rules! payloads {
     };
 }
 
+/// Shows and parses an enum of plain words as serde writes it.
+macro_rules! words {
+    ($($type:ty),*) => {$(
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+
+        impl std::str::FromStr for $type {
+            type Err = serde::de::value::Error;
+
+            fn from_str(word: &str) -> Result<Self, Self::Err> {
+                serde::Deserialize::deserialize(serde::de::value::StrDeserializer::new(word))
+            }
+        }
+    )*};
+}
+
 pub mod alert;
 pub mod case;
 pub mod change;
@@ -30,6 +49,7 @@ pub mod task;
 pub mod tool;
 pub mod work;
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// For `skip_serializing_if`: leaves out a field that holds its default.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }

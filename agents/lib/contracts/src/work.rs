@@ -5,6 +5,8 @@
 //! any [`Pulse`] and [`Usage`], and one [`Finished`]. What the agent prints goes, as `task.output`,
 //! into the [`attempt_thread`].
 
+use std::fmt;
+
 use hivebus_protocol::Digest;
 use serde::{Deserialize, Serialize};
 
@@ -225,6 +227,15 @@ pub enum Ending {
     Halted,
     /// The worker died, and found what was left when it started again.
     Lost,
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NeedsSignIn => f.write_str("needs sign in"),
+            _ => self.serialize(f),
+        }
+    }
 }
 
 /// The governor ends an attempt. For one that it could not give out, this parks the task.

@@ -2,9 +2,8 @@
 //!
 //! It holds only what a verifier vouched for. No transcript and no artifact's bytes get in.
 
-use hivebus_contracts::case::{
-    Confidence, Diagnosis, Event, Proof, Status, Tier, WorkOrderRef, is_default,
-};
+use hivebus_contracts::case::{Confidence, Diagnosis, Event, Proof, Status, Tier, WorkOrderRef};
+use hivebus_contracts::is_default;
 use hivebus_protocol::{Code, Digest, Envelope, Refusal, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

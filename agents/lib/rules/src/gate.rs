@@ -2,8 +2,8 @@
 
 use hivebus_contracts::case::{
     Actor, Artifact, Confidence, Diagnosis, Promotion, Proof, Thread, Tier, Verification,
-    is_default,
 };
+use hivebus_contracts::is_default;
 use hivebus_contracts::role::VERIFIER;
 use hivebus_protocol::{Code, Refusal, Registry, Time};
 use schemars::JsonSchema;

@@ -4,7 +4,6 @@ use hivebus_board::{Attempt, Board, Cause, Stage, Task, reading};
 use hivebus_client::{Error, now};
 use hivebus_contracts::change;
 use hivebus_contracts::work::{Ending, Origin};
-use hivebus_protocol::Json;
 use hivebus_rules::merge::Change;
 use maud::{Markup, html};
 
@@ -116,10 +115,7 @@ fn attempt(board: &Board, attempt: &Attempt) -> (String, [Markup; 5]) {
         }
         (_, Some(end)) => {
             let tone = if end.ending == Ending::Done { Tone::Good } else { Tone::Bad };
-            (
-                badge(tone, Json::of(&end.ending).text().trim_matches('"').replace('_', " ")),
-                &*end.summary,
-            )
+            (badge(tone, end.ending.to_string()), &*end.summary)
         }
         _ => Default::default(),
     };

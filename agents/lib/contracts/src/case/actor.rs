@@ -4,8 +4,7 @@ use hivebus_protocol::name::{BUS, OPERATOR};
 use hivebus_protocol::{PublicKey, Registry};
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
-use crate::role;
+use crate::{is_default, role};
 
 /// Who did something, with the authority that it had at that place in the log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

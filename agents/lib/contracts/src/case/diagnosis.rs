@@ -4,7 +4,7 @@ use hivebus_protocol::{Digest, json};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use crate::is_default;
 
 /// What is wrong, why, and what to do about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,7 +4,7 @@ use hivebus_protocol::{Digest, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use crate::is_default;
 
 /// A reported problem.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

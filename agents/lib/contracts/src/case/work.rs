@@ -4,7 +4,7 @@ use hivebus_protocol::{Envelope, Json, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::is_default;
+use crate::is_default;
 
 /// Adds one of v0's envelopes to the thread: a task, a result, a clarification and so on.
 ///

@@ -1,7 +1,5 @@
 //! Queue-depth modes, and the schedules that follow them.
 
-use std::fmt;
-
 use jiff::civil;
 use serde::{Deserialize, Serialize};
 
@@ -121,8 +119,4 @@ impl From<Cadence> for String {
     }
 }
 
-impl fmt::Display for QueueMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+words!(QueueMode);

@@ -1,7 +1,5 @@
 //! The sentinel's settings.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 /// What changes are scanned for.
@@ -38,8 +36,4 @@ pub enum SentinelRule {
     RemoteCodeExecution,
 }
 
-impl fmt::Display for SentinelRule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
+words!(SentinelRule);

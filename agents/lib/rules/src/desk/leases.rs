@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use hivebus_contracts::case::{
-    Action, Actor, Held, LeaseReceipt, Proof, Release, Renewal, is_default,
-};
+use hivebus_contracts::case::{Action, Actor, Held, LeaseReceipt, Proof, Release, Renewal};
+use hivebus_contracts::is_default;
 use hivebus_protocol::work::{self, Fence};
 use hivebus_protocol::{Code, Envelope, Refusal, Time};
 use schemars::JsonSchema;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use hivebus_contracts::case::{Actor, Approval, is_default};
+use hivebus_contracts::case::{Actor, Approval};
+use hivebus_contracts::is_default;
 use hivebus_protocol::{Code, Json, Time, limits};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

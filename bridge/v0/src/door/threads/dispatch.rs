@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use hivebus_contracts::case::{
     AgentIdentity, Event, HumanIdentity, Opened, Participant, Posted, ServiceIdentity, Status,
-    Thread, Tier, is_default,
+    Thread, Tier,
 };
+use hivebus_contracts::is_default;
 use hivebus_protocol::{Code, Digest, Envelope, Json, Refusal, Security, Time, Trace};
 use hivebus_rules::limit::TierLimits;
 use hivebus_rules::{TaskState, kind};

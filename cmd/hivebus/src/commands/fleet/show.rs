@@ -5,7 +5,7 @@ use hivebus_client::now;
 use hivebus_contracts::change;
 use hivebus_contracts::policy::Mode;
 use hivebus_contracts::work::{Add, Ending, Origin, Spend};
-use hivebus_protocol::{Json, Time};
+use hivebus_protocol::Time;
 use hivebus_screen::text::shorten;
 use serde::Serialize;
 
@@ -193,7 +193,7 @@ impl<'a> Turn<'a> {
     }
 
     fn row(&self) -> [String; 7] {
-        let ending = self.ending.map(|it| Json::of(&it).text().trim_matches('"').replace('_', " "));
+        let ending = self.ending.map(|it| it.to_string());
         let unknown = self.spend.is_none() && self.ending.is_none();
         [
             self.attempt.to_string(),
