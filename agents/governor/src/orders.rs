@@ -112,7 +112,7 @@ impl Orders {
         }
         for (project, orders) in &self.active {
             let mut repos = board.policy().repos.iter();
-            let repo = repos.find(|(name, repo)| repo.project.as_ref().unwrap_or(name) == project);
+            let repo = repos.find(|(name, repo)| repo.project_or(name) == project);
             let Some((repo, _)) = repo else { continue };
             for (id, order) in orders {
                 let reference = || Reference { project: project.clone(), id: *id };

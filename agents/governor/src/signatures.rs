@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use hivebus_client::Participant;
 use hivebus_client::participant::{Event, State};
 use hivebus_contracts::case::{Promotion, Verification};
-use hivebus_contracts::ledger::Change;
+use hivebus_contracts::ledger::{Change, Reply};
 use hivebus_contracts::role::VERIFIER;
 use hivebus_protocol::Envelope;
 use serde::{Deserialize, Serialize};
@@ -51,8 +51,7 @@ impl Signatures {
                 let signatures = signatures(state);
                 let verified = signatures.find(&Signed::Diagnosis(payload.diagnosis)).is_some();
                 if verified || signer.holds(VERIFIER) {
-                    signatures
-                        .note(Signed::Promotion(format!("promotion-{seq}-written")), Act::Wrote);
+                    signatures.note(Signed::Promotion(Reply::id_for_promotion(seq)), Act::Wrote);
                 }
             })
             .on::<Change>(move |state, Event { payload, envelope, signer, .. }, _| {

@@ -69,7 +69,7 @@ impl Relay {
         let job = job(format!("{}\n\nFrom {requester}, through hivebus.", clean(body, TEXT_BYTES)));
         match self.board.policy().repos.get(repo).filter(|repo| repo.forge.is_none()) {
             Some(plain) => {
-                let project = plain.project.clone().unwrap_or_else(|| repo.into());
+                let project = plain.project_or(repo).into();
                 actions.intend(&Filing { project, job, request: event.seq, thread });
             }
             None => {

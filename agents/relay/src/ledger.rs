@@ -8,7 +8,7 @@ use hivebus_contracts::forge::{Done, Job};
 use hivebus_contracts::ledger::{
     Cause, Change, Desk, Failure, Lookup, NewWorkOrder, Record, Reference, Selection, WorkOrder,
 };
-use hivebus_contracts::request::same_title;
+use hivebus_contracts::request::{same_title, title_stem};
 use hivebus_protocol::Payload;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
@@ -18,9 +18,6 @@ use crate::issues::answer;
 
 /// Work orders among which a duplicate is sought, the best matches first.
 const CANDIDATES: usize = 100;
-
-/// The words that [`same_title`] needs two titles to start with alike.
-const STEM_WORDS: usize = 3;
 
 /// A write to the ledger, and the request that it answers.
 #[derive(Debug, Serialize, Deserialize)]
@@ -58,12 +55,9 @@ async fn file(client: &Client, project: String, job: Job) -> Result<Done, Failur
     let desk = Desk::find(client).await?;
     match job {
         Job::OpenIssue { title, body } => {
-            let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            let words = Some(words.take(STEM_WORDS).collect::<Vec<_>>().join(" "))
-                .filter(|it| !it.is_empty());
             let like = Selection {
                 project: Some(project.clone()),
-                words,
+                words: title_stem(&title),
                 limit: CANDIDATES,
                 ..Selection::default()
             };

@@ -114,8 +114,8 @@ pub(crate) fn outside(plan: &Plan, screen: &Screen) -> Framed {
 
 /// The ledger's surest facts. Agents record them too, so they are framed like any outside text.
 pub(crate) async fn facts(client: &Client, plan: &Plan) -> String {
-    let project = plan.repo().ok().and_then(|repo| repo.project.clone());
-    let project = project.unwrap_or_else(|| plan.assign.task.repo.clone());
+    let name = plan.assign.task.repo.as_str();
+    let project = plan.repo().map_or(name, |repo| repo.project_or(name)).into();
     let wanted = Lookup::Facts(FactSelection { project, limit: FACTS, ..Default::default() });
     let asking = async { Desk::find(client).await?.look(&wanted).await };
     let Ok(Ok(reply)) = tokio::time::timeout(LEDGER_PATIENCE, asking).await else {

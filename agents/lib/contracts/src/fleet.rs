@@ -142,13 +142,19 @@ impl Fleet {
             .needing(["fleet.pause", "fleet.resume"])
     }
 
+    /// A participant that keeps nothing else.
+    pub fn participant() -> Participant<Self> {
+        Self::track(Participant::new(), |fleet| fleet)
+    }
+
     fn set(&mut self, pause: Pause) {
         self.pauses.retain(|other| other.scope != pause.scope);
         self.pauses.push(pause);
     }
 }
 
-fn commands(signer: &Authority) -> bool {
+/// Whether `signer` may pause and resume anything.
+pub fn commands(signer: &Authority) -> bool {
     signer.holds(role::MAINTAINER) || signer.holds(role::GOVERNOR)
 }
 

@@ -225,6 +225,13 @@ pub struct Reply {
     pub failure: Option<Failure>,
 }
 
+impl Reply {
+    /// The message id of the one that holds the work order for the promotion in this entry.
+    pub fn id_for_promotion(promotion: u64) -> String {
+        format!("promotion-{promotion}-written")
+    }
+}
+
 impl Payload for Reply {
     const TYPE: &str = "ledger.changed";
     const ROLE: Option<&str> = Some(crate::role::LEDGER);

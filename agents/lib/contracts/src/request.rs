@@ -36,6 +36,10 @@ pub const TITLE_LETTERS: usize = 255;
 /// Bytes in a description, comment or review. GitHub takes 65,536, and attribution needs room.
 pub const TEXT_BYTES: usize = 60_000;
 
+/// The least start that makes two titles one. A shorter, such as "fix the test", says too little.
+const STEM_WORDS: usize = 3;
+const STEM_BYTES: usize = 20;
+
 /// Who signed something, and for whom.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Party {
@@ -218,17 +222,22 @@ payloads! {
 
 /// Whether two titles name one issue: the same words, or one going on from a long start of the other.
 pub fn same_title(one: &str, other: &str) -> bool {
-    /// A shorter start, such as "fix the test", says too little.
-    const STEM: (usize, usize) = (3, 20);
-    let words = |title: &str| -> Vec<String> {
-        let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        words.map(str::to_lowercase).collect()
-    };
+    let words = |title| words_of(title).map(str::to_lowercase).collect::<Vec<_>>();
     let mut pair = [words(one), words(other)];
     pair.sort_by_key(Vec::len);
     let [short, long] = pair;
-    let telling = short.len() >= STEM.0 && short.join(" ").len() >= STEM.1;
+    let telling = short.len() >= STEM_WORDS && short.join(" ").len() >= STEM_BYTES;
     one == other || (!short.is_empty() && short == long) || (telling && long.starts_with(&short))
+}
+
+/// The first words of `title`, if it has any. Whatever has the [`same_title`] starts with them.
+pub fn title_stem(title: &str) -> Option<String> {
+    let stem = words_of(title).take(STEM_WORDS).collect::<Vec<_>>().join(" ");
+    (!stem.is_empty()).then_some(stem)
+}
+
+fn words_of(title: &str) -> impl Iterator<Item = &str> {
+    title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
 impl Party {

@@ -105,7 +105,8 @@ impl Promote {
             Ok(vec![Record::WorkOrder(put(ledger, &order, by)?)])
         };
         let written: Reply = books.write(by, write).await?;
-        books.send(self.envelope(books, "written", &written)).await?;
+        let report = books.client.envelope(&written).in_thread(&self.thread);
+        books.send(report.with_id(Reply::id_for_promotion(self.promotion))).await?;
         match written.records.into_iter().next() {
             Some(Record::WorkOrder(WorkOrder { project, id, title, url, .. })) => {
                 Ok(WorkOrderRef { project, id, title, url: url.unwrap_or_default() })

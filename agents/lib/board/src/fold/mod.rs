@@ -5,7 +5,7 @@ mod attempts;
 use hivebus_client::Participant;
 use hivebus_client::participant::{Actions, Event, State};
 use hivebus_contracts::alert::{Alert, Clear};
-use hivebus_contracts::fleet::{Fleet, Pause, Resume, Scope};
+use hivebus_contracts::fleet::{self, Fleet, Pause, Resume, Scope};
 use hivebus_contracts::role;
 use hivebus_contracts::work::{self, Add, Cancel, Decide, Origin, Retry};
 use hivebus_protocol::work::{Renew, Take};
@@ -155,7 +155,7 @@ impl Board {
 
     fn resumed(&mut self, Event { payload, signer, .. }: Event<Resume>) {
         if let Scope::Agent(name) = payload.scope
-            && (signer.holds(role::MAINTAINER) || signer.holds(role::GOVERNOR))
+            && fleet::commands(&signer)
         {
             self.agent_mut(&name).resume();
         }

@@ -59,6 +59,11 @@ impl Default for Repo {
 }
 
 impl Repo {
+    /// The ledger's project for this repository, which the policy calls `name`.
+    pub fn project_or<'a>(&'a self, name: &'a str) -> &'a str {
+        self.project.as_deref().unwrap_or(name)
+    }
+
     /// The references that may hold the tip of `branch` in the folder. The first that exists does.
     ///
     /// The forge bridge keeps a hosted branch under a reference of its own, and leaves the person's alone.
