@@ -12,8 +12,9 @@ use crate::brake::{Brake, End};
 use crate::folder::{Folder, Start};
 use crate::harvest::{Crop, Harvest};
 use crate::leaks::Leaks;
-use crate::lease::{self, Lease, persist};
+use crate::lease::{self, Lease};
 use crate::progress::Progress;
+use crate::retry::{deliver, persist};
 use crate::tab::Tab;
 use crate::{Error, Worker, alerts, turn};
 
@@ -131,8 +132,7 @@ impl<'a> Attempt<'a> {
         if ending == Ending::Blocked {
             let text = format!("{} was stopped on {}: {summary}", plan.assign.agent, plan.task);
             let alert = alerts::blocked(&plan.task, &text);
-            let alert = client.envelope(&alert).with_id(self.id("blocked"));
-            _ = persist(async || client.send(alert.clone()).await).await;
+            _ = deliver(client, client.envelope(&alert).with_id(self.id("blocked"))).await;
         }
         let (attempt, spend) = (plan.assign.attempt, self.spend());
         let result = self.report(&Finished { attempt, ending, summary, spend, commits });
@@ -144,8 +144,7 @@ impl<'a> Attempt<'a> {
         }
         // Another holds the task now. What was spent is charged all the same.
         let Some(spend) = spend else { return Ok(()) };
-        let usage = self.report(&Usage { attempt, spend });
-        Ok(persist(async || client.send(usage.clone()).await).await.map(drop)?)
+        Ok(deliver(client, self.report(&Usage { attempt, spend })).await?)
     }
 
     /// All that the task has committed by now, and how the attempt ends in the light of that.

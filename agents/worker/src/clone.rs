@@ -12,7 +12,7 @@ use hivebus_process::sandbox::copy_in;
 
 use crate::folder::{Folder, Start};
 use crate::git::{self, Git};
-use crate::lease::persist;
+use crate::retry::persist;
 use crate::{Error, Worker, aside};
 
 /// More stores of objects than any real chain of `alternates` has. It ends a loop.

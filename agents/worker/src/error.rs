@@ -30,6 +30,10 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn unknown(what: &str, name: &str) -> Self {
+        Self::Unable(format!("the policy in force has no {what} {name}; see `hivebus policy`"))
+    }
+
     pub(crate) fn at(path: &Path) -> impl Fn(io::Error) -> Self + use<> {
         let path = path.to_owned();
         move |cause| Self::File { path: path.clone(), cause }

@@ -9,7 +9,7 @@ use hivebus_presets::{Cli, find_program};
 use hivebus_process::sandbox::Sandbox;
 use tokio::sync::watch;
 
-use crate::lease::persist;
+use crate::retry::deliver;
 use crate::{Error, Worker};
 
 /// How often an unable worker looks again, so that installing what it lacks is enough.
@@ -43,7 +43,7 @@ pub(crate) async fn announce(
                 _ => client.envelope(&Clear { key }),
             };
             for envelope in [alert, client.envelope(&Readiness { unable: unable.clone() })] {
-                if let Err(error) = persist(async || client.send(envelope.clone()).await).await {
+                if let Err(error) = deliver(client, envelope).await {
                     return error;
                 }
             }
@@ -60,8 +60,7 @@ async fn check(
     Worker { place, agent: name, .. }: &Worker<'_>,
     policy: &Policy,
 ) -> Result<(), Error> {
-    let missing = || format!("the policy in force has no agent {name}; see `hivebus policy`");
-    let agent = policy.agents.get(*name).ok_or_else(|| Error::Unable(missing()))?;
+    let agent = policy.agents.get(*name).ok_or_else(|| Error::unknown("agent", name))?;
     if let Some(cli) = &agent.cli {
         let cli = cli.parse::<Cli>().map_err(|unknown| Error::Unable(unknown.to_string()))?;
         let missing = || format!("`{}` is not on PATH; install {}", cli.program(), cli.title());

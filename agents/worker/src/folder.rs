@@ -93,12 +93,12 @@ impl Plan {
 
     pub(crate) fn agent(&self) -> Result<&Agent, Error> {
         let name = &self.assign.agent;
-        self.policy.agents.get(name).ok_or_else(|| unknown("agent", name))
+        self.policy.agents.get(name).ok_or_else(|| Error::unknown("agent", name))
     }
 
     pub(crate) fn repo(&self) -> Result<&Repo, Error> {
         let name = &self.assign.task.repo;
-        self.policy.repos.get(name).ok_or_else(|| unknown("repository", name))
+        self.policy.repos.get(name).ok_or_else(|| Error::unknown("repository", name))
     }
 
     pub(crate) fn cli(&self) -> Option<Cli> {
@@ -170,8 +170,4 @@ fn write_canary<S: Serializer>(canary: &Canary, to: S) -> Result<S::Ok, S::Error
 
 fn read_canary<'de, D: Deserializer<'de>>(from: D) -> Result<Canary, D::Error> {
     Canary::of(&String::deserialize(from)?).ok_or_else(|| de::Error::custom("no canary"))
-}
-
-fn unknown(what: &str, name: &str) -> Error {
-    Error::Unable(format!("the policy in force has no {what} {name}; see `hivebus policy`"))
 }

@@ -21,7 +21,7 @@ use tokio::net::{UnixListener, UnixStream};
 
 use crate::Error;
 use crate::attempt::Attempt;
-use crate::lease::{PAUSE, persist};
+use crate::retry::{PAUSE, persist};
 
 /// Far more than an agent's commands need, and a small share of what the bus admits.
 const CONNECTIONS: usize = 32;

@@ -11,9 +11,7 @@ use hivebus_protocol::{Code, Envelope};
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::brake::Brake;
-
-/// Between tries, when the bus is full, busy or gone, or another still holds the lease.
-pub(crate) const PAUSE: Duration = Duration::from_millis(250);
+use crate::retry::{PAUSE, persist};
 
 /// The bus counts a lease in seconds.
 const SHORTEST_TERM: Duration = Duration::from_secs(1);
@@ -115,19 +113,4 @@ pub(crate) async fn release(client: &Client, task: &str) {
     {
         _ = client.renew_lease(&lease.fence, Duration::ZERO, client.name()).await;
     }
-}
-
-/// Calls again for as long as the bus is away, busy or full.
-pub(crate) async fn persist<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T, Error> {
-    loop {
-        match call().await {
-            Err(error) if passes(&error) => sleep(PAUSE).await,
-            outcome => return outcome,
-        }
-    }
-}
-
-pub(crate) fn passes(error: &Error) -> bool {
-    matches!(error, Error::Unreachable(_))
-        || matches!(error.code(), Some(Code::RateLimited | Code::Busy | Code::Storage))
 }

@@ -25,6 +25,7 @@ mod lease;
 mod orders;
 mod progress;
 mod prompt;
+mod retry;
 mod shift;
 mod tab;
 mod transcript;
@@ -71,7 +72,7 @@ pub async fn run(
     let (worker, mut stop) = (Worker { client, place, agent, bus }, pin!(stop));
     let begin = async {
         let lock = sole_use(place).await?;
-        let view = lease::persist(async || Orders::participant().view(client, "orders").await);
+        let view = retry::persist(async || Orders::participant().view(client, "orders").await);
         Ok::<_, Error>((lock, view.await?))
     };
     let (_lock, mut view) = tokio::select! {
@@ -109,7 +110,7 @@ pub async fn run(
 /// Waits for new orders, or for a while if the bus is away.
 async fn next(view: &mut View<Orders>) -> Result<(), hivebus_client::Error> {
     match view.changed().await {
-        Err(error) if lease::passes(&error) => tokio::time::sleep(lease::PAUSE).await,
+        Err(error) if error.is_passing() => tokio::time::sleep(retry::PAUSE).await,
         changed => changed?,
     }
     Ok(())
@@ -128,7 +129,7 @@ async fn sole_use(place: &Place) -> Result<File, Error> {
                 tracing::warn!("this worker already runs in another process; waiting for its end");
             }
         }
-        tokio::time::sleep(lease::PAUSE).await;
+        tokio::time::sleep(retry::PAUSE).await;
     }
 }
 

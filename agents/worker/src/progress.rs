@@ -18,7 +18,8 @@ use crate::alerts;
 use crate::attempt::Attempt;
 use crate::harvest::Harvest;
 use crate::leaks::CANARY;
-use crate::lease::{Lease, persist};
+use crate::lease::Lease;
+use crate::retry::deliver;
 use crate::tab::LINE_BYTES;
 use crate::transcript::Transcript;
 
@@ -194,9 +195,9 @@ impl<'a> Progress<'a> {
                 .send(attempt.report(&Usage { attempt: plan.assign.attempt, spend }))
                 .await;
         }
-        while let Some(alert) = self.refused.1.try_recv().ok().map(|it| self.alert(&it)) {
-            let Some(alert) = alert.map(|alert| client.envelope(&alert)) else { continue };
-            _ = persist(async || client.send(alert.clone()).await).await;
+        while let Ok(refusal) = self.refused.1.try_recv() {
+            let Some(alert) = self.alert(&refusal) else { continue };
+            _ = deliver(client, client.envelope(&alert)).await;
         }
         for stream in [Stream::Stdout, Stream::Stderr] {
             let next = || self.streams.borrow_mut()[stream as usize].take();

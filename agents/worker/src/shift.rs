@@ -8,7 +8,7 @@ use futures_util::stream::FuturesUnordered;
 use hivebus_contracts::work::Ending;
 
 use crate::attempt::Attempt;
-use crate::brake::Brake;
+use crate::brake::{Brake, End};
 use crate::folder::{Folder, Plan};
 use crate::orders::Orders;
 use crate::{Error, Worker};
@@ -88,10 +88,8 @@ impl<'a> Shift<'a> {
         let (task, number) = (folder.plan.task.clone(), folder.plan.assign.attempt);
         if lost {
             let end = folder.notes.borrow().end.clone();
-            let (ending, summary) = end.map_or_else(
-                || (Ending::Lost, "the worker died during this attempt".into()),
-                |end| (end.ending, end.summary),
-            );
+            let died = || End::new(Ending::Lost, "the worker died during this attempt");
+            let End { ending, summary } = end.unwrap_or_else(died);
             brake.pull(ending, summary);
         }
         let begun = self.begun.entry(task.clone()).or_default();

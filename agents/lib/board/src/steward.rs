@@ -214,7 +214,7 @@ fn pause_after(error: Error) -> Result<Duration, Error> {
         (Error::Refused(refusal), Some(Code::Fenced | Code::RateLimited)) => {
             Ok(refusal.retry_after().unwrap_or_default())
         }
-        (Error::Unreachable(_), _) | (_, Some(Code::Busy | Code::Storage)) => Ok(RETRY_AFTER),
+        _ if error.is_passing() => Ok(RETRY_AFTER),
         _ => Err(error),
     }
 }

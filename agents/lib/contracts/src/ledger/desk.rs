@@ -7,7 +7,7 @@ use hivebus_protocol::ask::Outcome;
 use hivebus_protocol::control::{Charter, Claim, Grant, Release, Revoke, Rotation};
 use hivebus_protocol::frame::Who;
 use hivebus_protocol::name::OPERATOR;
-use hivebus_protocol::{Code, Filter, Json, Payload, Registry, Verifier};
+use hivebus_protocol::{Filter, Json, Payload, Registry, Verifier};
 
 use super::{Cause, Change, Failure, LOOKUP, Lookup, Reply};
 use crate::role::LEDGER;
@@ -101,12 +101,7 @@ fn read(payload: &Json) -> Result<Reply, Failure> {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match (&error, error.code()) {
-            (Error::Unreachable(_), _)
-            | (_, Some(Code::Busy | Code::Storage | Code::RateLimited)) => {
-                Cause::Unavailable.because(error)
-            }
-            _ => Cause::Refused.because(error),
-        }
+        let cause = if error.is_passing() { Cause::Unavailable } else { Cause::Refused };
+        cause.because(error)
     }
 }
