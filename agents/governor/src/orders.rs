@@ -165,9 +165,8 @@ impl Orders {
         let (envelope, act) = (&event.envelope, self.signatures.behind(&event.envelope));
         self.keeper.clone_from(&envelope.from);
         if let Some(failure) = &event.payload.failure {
-            let asked = |order: &&mut Order| matches!(&order.closing, Some(Closing::Asked(id)) if *id == envelope.reply_to);
-            if let Some(order) = self.active.values_mut().flat_map(BTreeMap::values_mut).find(asked)
-            {
+            let mut orders = self.active.values_mut().flat_map(BTreeMap::values_mut);
+            if let Some(order) = orders.find(|order| order.awaits(&envelope.reply_to)) {
                 order.closing = Some(Closing::Refused(hivebus_board::headline(&failure.message)));
             }
         }
@@ -201,6 +200,11 @@ impl Orders {
 }
 
 impl Order {
+    /// Whether the envelope with this id asked for it to be closed.
+    fn awaits(&self, request: &str) -> bool {
+        matches!(&self.closing, Some(Closing::Asked(id)) if id == request)
+    }
+
     fn update(&mut self, record: &WorkOrder, act: Option<Act>) {
         let words = Digest::of(Json::of(&(&record.title, &record.sections)).text().as_bytes());
         if words != self.words {

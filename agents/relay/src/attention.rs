@@ -16,7 +16,6 @@ const FEEDBACK_PIECES: usize = 4;
 
 /// What only a new head can mend, if there is any such thing.
 pub(crate) fn complaint(change: &Change, gates: &Judgement) -> Option<Returned> {
-    let refused = |gate| gates.at(gate).filter(|finding| finding.state == Standing::Refused);
     let quote = |source: String, text: &str, bytes| Quoted { source, text: clean(text, bytes) };
     let failed = change.checks().into_iter().flat_map(|checks| &checks.runs);
     let failed = failed.filter(|run| run.state == CheckState::Failed).take(FEEDBACK_PIECES);
@@ -25,14 +24,14 @@ pub(crate) fn complaint(change: &Change, gates: &Judgement) -> Option<Returned> 
         .collect();
     let (reviews, tested) = (Reviews::of(change), change.round.tested.as_deref());
     let (finding, feedback) = if !failed.is_empty() || matches!(tested, Some(Tested::Conflict(_))) {
-        (refused(Gate::Checks)?, failed)
+        (refused(gates, Gate::Checks)?, failed)
     } else if reviews.worst() == Some(Opinion::RequestChanges) {
         let asked = reviews.objections.iter().take(FEEDBACK_PIECES);
         let asked =
             asked.map(|it| quote(format!("the review by {}", it.signer), &it.text, TEXT_BYTES));
-        (refused(Gate::Review)?, asked.collect())
+        (refused(gates, Gate::Review)?, asked.collect())
     } else {
-        (refused(Gate::Dco)?, Vec::new())
+        (refused(gates, Gate::Dco)?, Vec::new())
     };
     let advice = match (finding.gate, tested) {
         (Gate::Checks, Some(Tested::Conflict(it))) => {
@@ -62,15 +61,14 @@ pub(crate) fn alert(
                 .fixed_by(format!("hivebus pr show {id}")),
         )
     };
-    let refused = |gate| gates.at(gate).filter(|finding| finding.state == Standing::Refused);
     if !board.policy().repos.contains_key(&change.subject().repo) {
         let alert = say("stuck", "is for a repository that the policy no longer has");
         return Some(alert.fixed_by(format!("hivebus pr close {id}")));
     }
-    if let Some(flag) = refused(Gate::Sentinel) {
+    if let Some(flag) = refused(gates, Gate::Sentinel) {
         return look("flagged", flag);
     }
-    if let Some(failure) = refused(Gate::Request) {
+    if let Some(failure) = refused(gates, Gate::Request) {
         return look("stuck", failure);
     }
     let its_authors = complaint(change, gates).is_some() && change.proposed.task.is_some();
@@ -79,8 +77,9 @@ pub(crate) fn alert(
         return None;
     }
     let by_agent = change.holds.iter().any(|hold| !hold.signer.maintainer);
-    let stopped = [Gate::Checks, Gate::Review, Gate::Dco].into_iter().find_map(refused);
-    if let Some(finding) = stopped.or(refused(Gate::Hold).filter(|_| by_agent)) {
+    let stopped =
+        [Gate::Checks, Gate::Review, Gate::Dco].into_iter().find_map(|gate| refused(gates, gate));
+    if let Some(finding) = stopped.or(refused(gates, Gate::Hold).filter(|_| by_agent)) {
         return look("stuck", finding);
     }
     let is_a_persons =
@@ -99,4 +98,8 @@ pub(crate) fn alert(
         Some(_) => format!("hivebus pr show {id}"),
     };
     Some(say("approval", &format!("waits for a person: {why}")).fixed_by(fix))
+}
+
+fn refused(gates: &Judgement, gate: Gate) -> Option<&Finding> {
+    gates.at(gate).filter(|finding| finding.state == Standing::Refused)
 }

@@ -16,6 +16,6 @@ pub use crate::appoint::{apply, appoint, is_appointed, parts};
 pub use crate::crew::{Crew, News};
 pub use crate::error::Error;
 pub use crate::exposure::{Exposure, exposures};
-pub use crate::settings::{FILE_NAME, Settings};
+pub use crate::settings::Settings;
 pub use crate::starter::Starter;
 pub use crate::trust::{Standing, Trusted};

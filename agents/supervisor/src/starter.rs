@@ -9,7 +9,8 @@ use hivebus_contracts::policy::Budget;
 use hivebus_presets::{Cli, find_program};
 use toml_edit::Value;
 
-use crate::{Error, FILE_NAME};
+use crate::Error;
+use crate::settings::{FILE_NAME, NAME_BYTES};
 
 /// What was found of a repository and of this machine.
 #[derive(Debug)]
@@ -84,7 +85,7 @@ impl Starter {
         let name = Some(name.trim_matches('-')).filter(|name| !name.is_empty()).unwrap_or("app");
         Ok(Self {
             file: root.join(FILE_NAME),
-            repo: format!("{name:.40}"),
+            repo: format!("{name:.NAME_BYTES$}"),
             clis: Cli::ALL
                 .into_iter()
                 .filter(|cli| find_program(cli.program()).is_some())

@@ -8,13 +8,13 @@ use crate::{Cli, Program};
 pub const SERVER_NAME: &str = "hivebus";
 
 /// The command that every hook runs. A handler that runs it is recognised as ours.
-pub const HOOK_COMMAND: &str = "hook";
+pub(crate) const HOOK_COMMAND: &str = "hook";
 
 /// The command that serves MCP. A server that runs it is recognised as ours.
-pub const SERVER_COMMAND: &str = "mcp";
+pub(crate) const SERVER_COMMAND: &str = "mcp";
 
 /// The variables that choose a bus and a name. Codex passes its servers only those listed.
-pub const FORWARDED: [&str; 3] = ["HIVEBUS_HOME", "HIVEBUS_SERVER", "HIVEBUS_AGENT"];
+const FORWARDED: [&str; 3] = ["HIVEBUS_HOME", "HIVEBUS_SERVER", "HIVEBUS_AGENT"];
 
 /// A hook takes milliseconds, so this bounds a hung one. Codex allows no more at a session's end.
 const HOOK_TIMEOUT_SECONDS: u32 = 3;

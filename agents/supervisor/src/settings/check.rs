@@ -7,8 +7,7 @@ use hivebus_presets::Cli;
 use hivebus_process::egress::{Gateway, Rule};
 use hivebus_process::sandbox;
 
-/// Names become parts of bus names, roles and folders.
-const NAME_BYTES: usize = 40;
+use super::NAME_BYTES;
 
 /// A setting that cannot be right.
 pub(super) struct Fault {

@@ -16,7 +16,10 @@ use self::check::Fault;
 use crate::Error;
 
 /// What the file is called.
-pub const FILE_NAME: &str = "hivebus.toml";
+pub(crate) const FILE_NAME: &str = "hivebus.toml";
+
+/// Names become parts of bus names, roles and folders.
+pub(crate) const NAME_BYTES: usize = 40;
 
 /// The policy has to fit in one envelope with its defaults filled in.
 const FILE_BYTES: u64 = 256 * 1024;

@@ -9,7 +9,7 @@ use hivebus_client::Home;
 use hivebus_contracts::forge::NOTES;
 use hivebus_evidence::{Archive, Checked, Verdict, in_history, in_text};
 use hivebus_protocol::PublicKey;
-use serde_json::json;
+use serde::Serialize;
 
 use super::{Bus, show};
 use crate::output::{Output, Table, one_line, short};
@@ -36,6 +36,14 @@ pub(crate) struct Verify {
     bus: Bus,
 }
 
+#[derive(Serialize)]
+struct Report<'a> {
+    verified: bool,
+    operator: &'a [PublicKey],
+    unproven: Vec<&'a str>,
+    results: &'a [Checked],
+}
+
 impl Verify {
     pub(super) async fn run(mut self, out: Output) -> Outcome {
         if self.operator.is_empty() {
@@ -60,16 +68,11 @@ impl Verify {
             }
         }
         let unproven: Vec<_> =
-            checked.iter().filter(|it| !it.verdict.holds()).map(|it| &it.name).collect();
-        let value = json!({ "verified": unproven.is_empty(), "operator": self.operator, "unproven": unproven });
-        #[derive(serde::Serialize)]
-        struct Report<'a> {
-            #[serde(flatten)]
-            summary: serde_json::Value,
-            results: &'a [Checked],
-        }
-        out.show(&Report { summary: value, results: &checked }, || self.describe(&checked))?;
-        Ok(Exit::verified(unproven.is_empty()))
+            checked.iter().filter(|it| !it.verdict.holds()).map(|it| &*it.name).collect();
+        let verified = unproven.is_empty();
+        let report = Report { verified, operator: &self.operator, unproven, results: &checked };
+        out.show(&report, || self.describe(&checked))?;
+        Ok(Exit::verified(verified))
     }
 
     fn check(&self, what: &Path) -> anyhow::Result<Vec<Checked>> {

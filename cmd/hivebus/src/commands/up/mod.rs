@@ -58,7 +58,7 @@ impl Up {
         });
         let client = server.connect(&Part::Supervisor.name()).await?;
         let tell = |news: News| match &news {
-            News::Said { participant, line } => tracing::info!("{participant}: {line}"),
+            News::Said { .. } => tracing::info!("{}", describe(&news, &in_force)),
             // The fleet goes on when nobody reads what it says.
             _ => _ = out.announce(&news, false, || describe(&news, &in_force)),
         };
