@@ -38,8 +38,10 @@ impl Evidence {
         };
         ensure!(is_id(&named), "{named} is no change or task; see `hivebus pr list --all`");
         // The log has evidence for changes that are no longer listed.
+        let unlisted = !named.contains('@') && counter.starting_with(&named).next().is_none();
         let id = match counter.find(Some(&named)).await {
             Ok(change) => change.id().into(),
+            Err(error) if !unlisted => return Err(error),
             Err(_) if named.starts_with(work::PREFIX) => change::id(&named),
             Err(_) => named,
         };

@@ -131,11 +131,7 @@ impl Counter {
             None => self.implied().await?,
         };
         let (id, head) = which.split_once('@').unwrap_or((&which, ""));
-        let named = |change: &&Change| {
-            change.id().starts_with(id)
-                || change.proposed.task.as_ref().is_some_and(|t| t.starts_with(id))
-        };
-        let mut found = self.changes().open().chain(self.changes().finished()).filter(named);
+        let mut found = self.starting_with(id);
         let Some(change) = found.next().filter(|_| is_id(&which)) else {
             match id.starts_with(work::PREFIX) {
                 true => {
@@ -153,6 +149,14 @@ impl Counter {
             "{id} is no longer at {head:.12}; look at it again with `hivebus pr show {id}`"
         );
         Ok(change.clone())
+    }
+
+    /// The open and recent changes whose own id, or whose task's, starts so.
+    fn starting_with(&self, id: &str) -> impl Iterator<Item = &Change> {
+        self.changes().open().chain(self.changes().finished()).filter(move |change| {
+            change.id().starts_with(id)
+                || change.proposed.task.as_ref().is_some_and(|task| task.starts_with(id))
+        })
     }
 
     async fn implied(&self) -> anyhow::Result<String> {

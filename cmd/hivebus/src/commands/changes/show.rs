@@ -2,6 +2,7 @@
 
 use std::io::Write;
 
+use anyhow::Context;
 use hivebus_checkout::locate;
 use hivebus_contracts::forge::CheckState;
 use hivebus_protocol::json;
@@ -101,9 +102,11 @@ pub(super) fn gates(judged: &Judgement) -> String {
 
 pub(super) async fn diff(counter: &Counter, change: &Change, out: Output) -> Outcome {
     let subject = change.subject();
-    let (_, repo) = counter.repo(Some(subject.repo.clone()))?;
+    let repo = counter.policy()?.repos.get(&subject.repo).with_context(|| {
+        format!("the policy has no repository {}; put it back in hivebus.toml", subject.repo)
+    })?;
     let source = locate(&repo.path).ok().flatten().map_or_else(checkout, Ok)?;
-    let patch = hivebus_evidence::patch(&counter.client, change, &repo, &source.root).await?;
+    let patch = hivebus_evidence::patch(&counter.client, change, repo, &source.root).await?;
     let text = || String::from_utf8_lossy(&patch).into_owned();
     match out.chosen.is_some() || out.is_text() {
         true => out
