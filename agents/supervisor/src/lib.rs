@@ -8,6 +8,7 @@ mod crew;
 mod error;
 mod exposure;
 mod notify;
+mod raised;
 mod settings;
 mod starter;
 mod trust;

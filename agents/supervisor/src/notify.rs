@@ -1,6 +1,5 @@
 //! Passes each new alert to the operator's command.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use hivebus_client::Participant;
@@ -12,6 +11,8 @@ use hivebus_protocol::{Payload, json};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
+use crate::raised::Raised;
+
 /// Enough for a web request. A command that hangs must not pile up.
 const LIMITS: Limits = Limits { time: Duration::from_secs(30), output: 1024 * 1024 };
 
@@ -21,7 +22,7 @@ const FAILING: &str = "notify:failing";
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Notifier {
     fleet: Fleet,
-    standing: BTreeMap<String, Alert>,
+    standing: Raised,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -37,10 +38,10 @@ impl Payload for Notify {
 pub(crate) fn participant() -> Participant<Notifier> {
     Fleet::track(Participant::new(), |notifier: &mut Notifier| &mut notifier.fleet)
         .on(raised)
-        .on::<Clear>(|notifier, event, _| _ = notifier.standing.remove(&event.payload.key))
+        .on::<Clear>(|notifier, event, _| notifier.standing.clear(&event.payload.key))
         .on::<Outcome>(|notifier, event, act| match event.payload.error {
             Some(error) => act.publish(&Alert::new(FAILING, format!("notify: {error}"))),
-            None if notifier.standing.contains_key(FAILING) => {
+            None if notifier.standing.stands(FAILING) => {
                 act.publish(&Clear { key: FAILING.into() });
             }
             None => {}
@@ -50,10 +51,10 @@ pub(crate) fn participant() -> Participant<Notifier> {
 
 fn raised(notifier: &mut Notifier, event: Event<Alert>, act: &mut Actions) {
     let alert = event.payload;
-    let repeated =
-        notifier.standing.insert(alert.key.clone(), alert.clone()).as_ref() == Some(&alert);
+    let is_news = notifier.standing.is_news(&alert);
+    notifier.standing.raise(alert.clone());
     let command = notifier.fleet.policy().and_then(|in_force| in_force.policy.notify.clone());
-    if let Some(command) = command.filter(|_| !repeated && alert.key != FAILING) {
+    if let Some(command) = command.filter(|_| is_news && alert.key != FAILING) {
         act.intend(&Notify { command, alert });
     }
 }

@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use self::keep::Keeper;
+use crate::raised::Raised;
 use crate::{Error, notify, parts};
 
 /// Keeps the fleet's processes running.
@@ -64,7 +65,7 @@ pub enum News {
 #[derive(Default, Serialize, serde::Deserialize)]
 struct Seen {
     fleet: Fleet,
-    alerts: BTreeMap<String, Alert>,
+    alerts: Raised,
 }
 
 impl Crew {
@@ -90,8 +91,8 @@ impl Crew {
         tell: &mut impl FnMut(News),
     ) -> Result<(), Error> {
         let mut view = Fleet::track(Participant::new(), |seen: &mut Seen| &mut seen.fleet)
-            .on::<Alert>(|seen, e, _| _ = seen.alerts.insert(e.payload.key.clone(), e.payload))
-            .on::<Clear>(|seen, event, _| _ = seen.alerts.remove(&event.payload.key))
+            .on::<Alert>(|seen, event, _| seen.alerts.raise(event.payload))
+            .on::<Clear>(|seen, event, _| seen.alerts.clear(&event.payload.key))
             .view(&self.client, "crew")
             .await?;
         let (news, mut incoming) = mpsc::unbounded_channel();
@@ -106,7 +107,7 @@ impl Crew {
                 wanted.entry(part.clone()).or_insert_with(|| {
                     let (hold, held) = watch::channel(());
                     muster.expect(part.name());
-                    let alerted = alerts.contains_key(&keep::alert_key(&part));
+                    let alerted = alerts.stands(&keep::alert_key(&part));
                     let (client, command) = (self.client.clone(), self.command.clone());
                     keepers.spawn(
                         Keeper { part, client, command, news: news.clone() }.run(held, alerted),
@@ -115,7 +116,7 @@ impl Crew {
                 });
             }
             muster.finish().into_iter().for_each(&mut *tell);
-            let fresh = alerts.values().filter(|alert| told.get(&alert.key) != Some(alert));
+            let fresh = alerts.iter().filter(|alert| told.is_news(alert));
             fresh.filter_map(|alert| muster.take(News::Alert(alert.clone()))).for_each(&mut *tell);
             told.clone_from(alerts);
             tokio::select! {
