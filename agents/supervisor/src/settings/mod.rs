@@ -52,19 +52,8 @@ impl Settings {
 
     /// The same settings, with `host` open to the tasks of `repo`. Comments and order are kept.
     pub fn allowing(&self, repo: &str, host: &str) -> Result<Self, Error> {
-        let mut document: DocumentMut =
-            self.text.parse().map_err(|error| Error::file(&self.file, error))?;
-        // Serde also takes a list for a table, and that has no place for a key.
-        let advice = format!("repos.{repo} is no table; write it as [repos.{repo}]");
-        let hosts = document["repos"][repo].get_mut("hosts");
-        let hosts = hosts.ok_or_else(|| Error::file(&self.file, advice))?;
-        let hosts = hosts.or_insert(toml_edit::value(Array::new()));
-        if let Some(hosts) = hosts.as_array_mut()
-            && !hosts.iter().any(|listed| listed.as_str() == Some(host))
-        {
-            hosts.push(host);
-        }
-        Self::of(self.file.clone(), document.to_string())
+        let text = with_host(&self.text, repo, host);
+        Self::of(self.file.clone(), text.map_err(|error| Error::file(&self.file, error))?)
     }
 
     /// Writes the file, keeping its permissions.
@@ -112,6 +101,25 @@ impl Settings {
     }
 }
 
+/// Printing a document drops its byte-order mark and carriage returns, so those are put back.
+fn with_host(text: &str, repo: &str, host: &str) -> Result<String, String> {
+    let mut document = text.parse::<DocumentMut>().map_err(|error| format!("{error}"))?;
+    // Serde also takes a list for a table, and that has no place for a key.
+    let advice = || format!("repos.{repo} is no table; write it as [repos.{repo}]");
+    let hosts = document["repos"][repo].get_mut("hosts").ok_or_else(advice)?;
+    let hosts = hosts.or_insert(toml_edit::value(Array::new()));
+    if let Some(hosts) = hosts.as_array_mut()
+        && !hosts.iter().any(|listed| listed.as_str() == Some(host))
+    {
+        hosts.push(host);
+    }
+    let mark = if text.starts_with('\u{feff}') { "\u{feff}" } else { "" };
+    let edited = format!("{mark}{document}");
+    // Where line ends are mixed, making them alike could change a string of several lines.
+    let crlf = text.contains('\n') && text.matches("\r\n").count() == text.matches('\n').count();
+    Ok(if crlf { edited.replace("\r\n", "\n").replace('\n', "\r\n") } else { edited })
+}
+
 /// Where the deepest of these nested keys that the file has is written.
 fn offset(item: &Item, keys: &[String]) -> Option<usize> {
     let (key, deeper) = keys.split_first()?;
@@ -129,5 +137,16 @@ mod tests {
         let settings = Settings { file, text, policy: Policy::default() };
         let error = settings.allowing("app", "example.com").unwrap_err();
         assert!(error.to_string().contains("write it as [repos.app]"), "{error}");
+    }
+
+    #[test]
+    fn allowing_a_host_changes_nothing_else_in_the_file() {
+        let before =
+            "# Ours\n[repos.app]\nsetup = \"\"\"\nmake\nmake deps\"\"\"\nhosts = [\"a.org\"]\n";
+        for (mark, newline) in [("", "\n"), ("", "\r\n"), ("\u{feff}", "\r\n")] {
+            let before = format!("{mark}{}", before.replace('\n', newline));
+            let after = before.replace("\"a.org\"", "\"a.org\", \"b.org\"");
+            assert_eq!(with_host(&before, "app", "b.org").unwrap(), after);
+        }
     }
 }
