@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use hivebus_checkout::branch::unbundle;
 use hivebus_checkout::{Location, locate, objects_of, tip};
+use hivebus_client::blocking;
 use hivebus_contracts::commits::Commits;
 use hivebus_contracts::work::Origin;
 use hivebus_process::sandbox::copy_in;
@@ -13,7 +14,7 @@ use hivebus_process::sandbox::copy_in;
 use crate::folder::{Folder, Start};
 use crate::git::{self, Git};
 use crate::retry::persist;
-use crate::{Error, Worker, aside};
+use crate::{Error, Worker};
 
 /// More stores of objects than any real chain of `alternates` has. It ends a loop.
 const STORES: usize = 16;
@@ -29,7 +30,7 @@ pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, 
         _ => (&repo.branch, plan.assign.resume.as_ref()),
     };
     let (source, tips) = (worker.place.path_of(&task.repo, repo), repo.tips(target));
-    let (source, tip, objects) = aside(move || {
+    let (source, tip, objects) = blocking(move || {
         let found = open(&source)?;
         Ok::<_, Error>((source, tip(&found, &tips)?, stores(objects_of(&found)?)))
     })
@@ -52,7 +53,7 @@ pub(crate) async fn make(worker: &Worker<'_>, folder: &Folder) -> Result<Start, 
     }
     git.run(&["checkout", "--quiet", "--force", "-B", &branch, head, "--"]).await?;
     let (names, from) = (repo.copy.clone(), source.clone());
-    aside(move || copy_in(&names, &from, &clone)).await?;
+    blocking(move || copy_in(&names, &from, &clone)).await?;
     Ok(Start { source, objects, target: target.clone(), tip, base })
 }
 
@@ -75,7 +76,7 @@ async fn take_in(worker: &Worker<'_>, folder: &Folder, commits: &Commits) -> Res
         return Err(Error::Unable(format!("{head:?} is no commit; cancel the task")));
     }
     persist(async || commits.fetch(worker.client, &bundle).await).await?;
-    aside(move || Ok(unbundle(&open(&clone)?, &bundle, &head, "hivebus/given")?)).await
+    blocking(move || Ok(unbundle(&open(&clone)?, &bundle, &head, "hivebus/given")?)).await
 }
 
 pub(crate) fn is_commit_id(text: &str) -> bool {

@@ -159,8 +159,10 @@ impl Folder {
     pub(crate) async fn remove(&self) -> Result<(), Error> {
         let door = self.notes.borrow().door.clone();
         let paths = door.into_iter().chain([self.join(RECORD), self.path.clone()]);
-        Ok(crate::aside(move || paths.into_iter().try_for_each(|path| sandbox::remove(&path)))
-            .await?)
+        Ok(hivebus_client::blocking(move || {
+            paths.into_iter().try_for_each(|path| sandbox::remove(&path))
+        })
+        .await?)
     }
 }
 

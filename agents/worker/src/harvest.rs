@@ -11,16 +11,17 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use hivebus_checkout::Mirror;
+use hivebus_client::blocking;
 use hivebus_contracts::place::Place;
 use hivebus_presets::headless::STEERING;
 use hivebus_process::sandbox::Sandbox;
 
+use crate::Error;
 use crate::clone::is_commit_id;
 use crate::folder::{Folder, Start};
 use crate::git::{self, Git};
 use crate::leaks::Leaks;
 use crate::untrusted::Untrusted;
-use crate::{Error, aside};
 
 /// A pulse must not wait long for its list of files.
 const GLANCE: Duration = Duration::from_secs(10);
@@ -127,7 +128,7 @@ impl<'a> Harvest<'a> {
         let ids =
             git.pipe(&["rev-list", "--objects", "--no-object-names", &head, &old], &[]).await?;
         let objects = git.pipe(&["cat-file", "--batch"], &ids).await?;
-        if let Some(leak) = aside(move || leaks.find(&objects)).await {
+        if let Some(leak) = blocking(move || leaks.find(&objects)).await {
             return Ok(Crop::Leaking(leak));
         }
         if self.folder.plan.repo()?.merge.dco {
@@ -143,7 +144,7 @@ impl<'a> Harvest<'a> {
         let mut packed = packed.map_err(Error::at(bundle))?.take(git::LIMITS.output as u64);
         let [mirror, bundle, source] = [mirror, bundle, &self.start.source].map(Path::to_owned);
         let head = head.to_owned();
-        aside(move || {
+        blocking(move || {
             let copied =
                 File::create(&bundle).and_then(|mut to| std::io::copy(&mut packed, &mut to));
             copied.map_err(Error::at(&bundle))?;

@@ -132,9 +132,3 @@ async fn sole_use(place: &Place) -> Result<File, Error> {
         tokio::time::sleep(retry::PAUSE).await;
     }
 }
-
-/// Does slow work on files without holding up a pause.
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let done = tokio::task::spawn_blocking(work).await;
-    done.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()))
-}

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hivebus_client::blocking;
 use hivebus_contracts::policy::Gateway;
 use hivebus_contracts::work::{Ending, Origin, Phase};
 use hivebus_presets::Cli;
@@ -17,7 +18,7 @@ use crate::guest::Guest;
 use crate::harvest::Harvest;
 use crate::progress::{Progress, Ran};
 use crate::prompt::{self, Prompt};
-use crate::{Error, aside, clone, leaks};
+use crate::{Error, clone, leaks};
 
 /// When this returns, the brake says how the attempt ended, and so does the folder's record.
 pub(crate) async fn take(attempt: &Attempt<'_>, progress: &Progress<'_>) {
@@ -183,7 +184,7 @@ pub(crate) async fn learn_secrets(attempt: &Attempt<'_>) {
     let (Ok(agent), Ok(repo)) = (plan.agent(), plan.repo()) else { return };
     let source = attempt.worker.place.path_of(&plan.assign.task.repo, repo);
     let names = repo.copy.clone();
-    let copied = aside(move || leaks::in_files(&source, &names)).await;
+    let copied = blocking(move || leaks::in_files(&source, &names)).await;
     let passed =
         agent.env.iter().filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
     let signing_in = plan.cli().map(|cli| sign_in(cli).variables).unwrap_or_default();

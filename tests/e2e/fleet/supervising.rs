@@ -259,6 +259,18 @@ fn a_revoked_role_stays_revoked_and_the_notify_command_hears_of_it() {
 }
 
 #[test]
+fn the_alert_about_a_dying_worker_goes_when_its_agent_does() {
+    let mut rig = Rig::new(PLAIN);
+    rig.ok("policy apply --trust");
+    rig.ok("revoke worker-coder --role worker");
+    rig.start("");
+    rig.await_event("alert.raise", |alert| alert["key"] == "dying:worker-coder");
+    rig.settings(&PLAIN.replace("agents.coder", "agents.scribe"));
+    rig.ok("policy apply --trust");
+    rig.await_event("alert.clear", |clear| clear["key"] == "dying:worker-coder");
+}
+
+#[test]
 fn a_participant_run_by_hand_waits_for_its_role() {
     let rig = Rig::new(PLAIN);
     rig.ok("policy apply --trust");

@@ -102,7 +102,13 @@ impl Crew {
             let mut called =
                 fleet.policy().map_or_else(Vec::new, |in_force| parts(&in_force.policy));
             called.retain(|part| !self.except.contains(part));
-            wanted.retain(|part, _| called.contains(part));
+            for (gone, _) in Vec::from_iter(wanted.extract_if(.., |part, _| !called.contains(part)))
+            {
+                let key = keep::alert_key(&gone);
+                if alerts.stands(&key) {
+                    self.client.publish(&Clear { key }).await?;
+                }
+            }
             for part in called {
                 wanted.entry(part.clone()).or_insert_with(|| {
                     let (hold, held) = watch::channel(());

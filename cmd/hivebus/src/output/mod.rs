@@ -148,7 +148,11 @@ pub(crate) fn log_to_stderr() {
         .with_level(false)
         .with_target(false)
         .finish()
-        // The link says in its own words what it needs to of NATS.
-        .with(Targets::new().with_default(Level::INFO).with_target("async_nats", LevelFilter::OFF))
+        // The link and the MCP server say in their own words what they need to.
+        .with(
+            Targets::new()
+                .with_default(Level::INFO)
+                .with_targets([("async_nats", LevelFilter::OFF), ("rmcp", LevelFilter::WARN)]),
+        )
         .init();
 }
