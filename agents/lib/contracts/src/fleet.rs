@@ -142,11 +142,6 @@ impl Fleet {
             .needing(["fleet.pause", "fleet.resume"])
     }
 
-    /// A participant that keeps nothing else.
-    pub fn participant() -> Participant<Self> {
-        Self::track(Participant::new(), |fleet| fleet)
-    }
-
     fn set(&mut self, pause: Pause) {
         self.pauses.retain(|other| other.scope != pause.scope);
         self.pauses.push(pause);

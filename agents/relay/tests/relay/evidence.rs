@@ -167,6 +167,16 @@ fn a_hold_pause_or_revocation_cannot_be_left_out() {
 }
 
 #[test]
+fn a_pause_that_did_not_count_hides_none_that_did() {
+    let mut scene = Scene::proposed(|_| {});
+    scene.say("operator", "", &Pause::default());
+    scene.say("mallory", "", &Pause::default());
+    scene.satisfy(&[]);
+    assert!(!scene.commits_to_merge());
+    assert_eq!(bundle(&scene, "forge", |_| true).matches("\"fleet.pause\"").count(), 2);
+}
+
+#[test]
 fn what_landed_must_be_the_bridges_word_and_what_was_judged() {
     let scene = merged();
     let sealed = bundle(&scene, "forge", |_| true);

@@ -66,18 +66,15 @@ pub fn select<'a>(log: impl Iterator<Item = &'a Entry>, intent: u64) -> Vec<&'a 
     let mut chosen: BTreeMap<u64, &Entry> = BTreeMap::new();
     // A statement replaces only its own signer's, since another's may not have counted.
     let (mut policies, mut tested, mut proposed) = (BTreeSet::new(), BTreeSet::new(), false);
-    let mut ended_pauses = Vec::new();
+    let mut switched = BTreeSet::new();
     for (entry, about) in log.values().rev() {
         let (kind, from) = (entry.route.kind.as_str(), &entry.route.from);
         let wanted = match kind {
             Charter::TYPE => true,
             // Requests were judged under each policy since the proposal, if only the same again.
             SetPolicy::TYPE => entry.seq >= since || policies.insert(from),
-            Resume::TYPE => !ended_pauses.contains(&&about.scope),
-            Pause::TYPE => {
-                let first = !ended_pauses.contains(&&about.scope);
-                ended_pauses.push(&about.scope);
-                first
+            Pause::TYPE | Resume::TYPE => {
+                switched.insert((kind, from, Json::of(&about.scope).text().to_owned()))
             }
             _ if BACKGROUND.contains(&kind) || entry.route.thread != *thread => false,
             Proposed::TYPE => {
