@@ -24,7 +24,7 @@ pub(crate) enum Syntax {
 
 impl Cli {
     /// The variable that moves its settings.
-    pub(crate) const fn home_variable(self) -> &'static str {
+    pub const fn home_variable(self) -> &'static str {
         match self {
             Self::Claude => "CLAUDE_CONFIG_DIR",
             Self::Codex => "CODEX_HOME",
