@@ -42,6 +42,7 @@ impl ThreadRules {
             Ok(result) => Ok((result, desk.finish())),
             Err(Fault::Refused(refusal)) => Err(refusal.into()),
             Err(Fault::Storage(problem)) => Err(Failure::Storage(problem)),
+            Err(Fault::Damaged(problem)) => Err(Failure::Damaged(problem)),
         }
     }
 
@@ -104,6 +105,7 @@ impl Store for Rows<'_, '_> {
 fn fault(failure: Failure) -> Fault {
     match failure {
         Failure::Refused(refusal) => Fault::Refused(refusal),
-        Failure::Storage(problem) | Failure::Damaged(problem) => Fault::Storage(problem),
+        Failure::Storage(problem) => Fault::Storage(problem),
+        Failure::Damaged(problem) => Fault::Damaged(problem),
     }
 }

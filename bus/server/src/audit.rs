@@ -9,9 +9,9 @@ use hivebus_client::wire;
 use hivebus_protocol::audit::{Audit, Checked, Fault, Record, Report};
 use hivebus_protocol::{Checkpoint, limits};
 
-use crate::Error;
 use crate::error::At;
 use crate::store::Store;
+use crate::{Error, Layout};
 
 /// Records checked together, and the bytes that they may hold.
 const BATCH: usize = 2048;
@@ -53,6 +53,7 @@ pub fn verify(
 ) -> Result<Report, Error> {
     let mut checker =
         Checker { audit: Audit::new(saved), batch: Vec::new(), bytes: 0, passed: 0, progress };
+    let seen = Layout::of(path).entries_seen();
     // Opening a pipe as a database would swallow its first bytes.
     let store = match path.metadata().map_or(true, |file| file.is_file()).then(|| frozen(path)) {
         None | Some(Err(Error::Foreign(_))) => None,
@@ -68,6 +69,9 @@ pub fn verify(
         let fault = |seq, problem: &str| Err(Fault { seq, problem: problem.into() }.into());
         if let Some(problem) = store.first_damage().at(path)? {
             return fault(report.entries, &format!("{} is damaged: {problem}", path.display()));
+        }
+        if report.entries < seen {
+            return fault(report.entries + 1, &format!("it is lost; the log had {seen} entries"));
         }
         if !store.registry().is_ok_and(|stored| stored == registry) {
             return fault(

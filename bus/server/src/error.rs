@@ -40,9 +40,9 @@ pub enum Error {
     /// The database holds less than it once did. It was left untouched.
     #[error(
         "{} has lost entries: it had {had}, and has {has}; it was left untouched, so go back to a \
-         backup with `hivebus restore`, or delete {} to go on with what is left",
+         backup with `hivebus restore`, or {}",
         path.display(),
-        crate::Layout::of(path).head().display()
+        without_backup(path, *has)
     )]
     Shortened {
         /// The database.
@@ -106,4 +106,12 @@ pub(crate) const MAKE_WRITABLE: &str = "make the file and its folder writable";
 
 pub(crate) fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+/// What is left must go through a restore, whose new epoch voids the snapshots of what was lost.
+fn without_backup(database: &Path, entries: u64) -> String {
+    match entries {
+        0 => format!("delete {} to begin afresh", crate::Layout::of(database).head().display()),
+        _ => "keep what is left: `hivebus backup left.db`, then `hivebus restore left.db`".into(),
+    }
 }

@@ -62,6 +62,11 @@ impl Layout {
         beside(self.database.canonicalize().as_ref().unwrap_or(&self.database), "-head")
     }
 
+    /// How many entries a bus has seen on disk. Read this first: the log only grows.
+    pub fn entries_seen(&self) -> u64 {
+        crate::witness::Seen::of(self).entries
+    }
+
     /// Takes the database for this process, until the result is dropped or the process dies.
     ///
     /// The lock is a file of its own, because closing a second descriptor of the database would

@@ -233,7 +233,7 @@ impl<S: Stream> Session<'_, S> {
                     }
                     Ok(request) => self.prepare(request, &key).await,
                     Err(error) => Err(Code::Unsupported
-                        .because(format!("the bus cannot read this request: {error}"))),
+                        .because(format!("the bus cannot read this request ({error}); if it is older than this program, upgrade it"))),
                 };
             let permit = match parked {
                 Some(permit) => permit,

@@ -69,9 +69,11 @@ fn a_write_ahead_log_that_lost_receipted_mail_is_not_taken_for_a_short_one() {
         bus.signal(Signal::KILL);
         bus.finish();
         harm(&world.path(".hivebus/bus.db-wal"));
-        is_refused(&world, "bus.db-head to go on");
+        is_refused(&world, "hivebus backup left.db");
+        assert!(world.run("audit verify").exits(3).stdout.contains("it is lost"));
 
-        fs::remove_file(world.path(".hivebus/bus.db-head")).unwrap();
+        assert!(world.run("backup left.db").exits(3).stderr.contains("has lost entries"));
+        world.ok("restore left.db");
         assert_eq!(logged(&world, "Friday"), ["Release on Friday"]);
         world.ok("audit verify --checkpoint checkpoint.json");
     }
@@ -144,4 +146,14 @@ fn a_home_or_database_that_cannot_be_written_says_so() {
         fs::set_permissions(world.path(path), Permissions::from_mode(0o700)).unwrap();
         assert!(contents(&world) == before, "the database was changed");
     }
+}
+
+#[test]
+fn a_database_with_a_name_that_sqlite_knows_is_a_file_like_any_other() {
+    let world = World::new();
+    let bus = world.start("serve --db :memory:");
+    bus.signal(Signal::TERM);
+    bus.finish().success();
+    world.ok("audit verify :memory:");
+    assert!(size(&world.path(":memory:")) > 0);
 }

@@ -106,7 +106,8 @@ impl Crew {
             {
                 let key = keep::alert_key(&gone);
                 if alerts.stands(&key) {
-                    self.client.publish(&Clear { key }).await?;
+                    // A bus that cannot take it must not stop the fleet. A person can dismiss it.
+                    _ = self.client.publish(&Clear { key }).await;
                 }
             }
             for part in called {

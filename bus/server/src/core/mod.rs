@@ -250,6 +250,7 @@ impl Core {
         if self.store.is_writing() {
             // Memory is now ahead of the disk, and serving from it would invent history.
             let reloaded = self.store.roll_back().map_err(Into::into).and_then(|()| self.load());
+            let reloaded = reloaded.inspect_err(|_| _ = self.store.leave_untouched());
             reloaded.expect("the database can be read again after a failed write");
             self.deferred.drain(..).for_each(|then| then(Err(refusal.clone())));
         }

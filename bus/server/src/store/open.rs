@@ -111,8 +111,10 @@ impl Store {
     }
 
     fn connect(path: &Path, flags: OpenFlags) -> Result<Self, Error> {
+        // SQLite would keep a database called `:memory:` off the disk.
+        let file = std::path::absolute(path).at(path)?;
         let db =
-            Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX).at(path)?;
+            Connection::open_with_flags(file, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX).at(path)?;
         db.set_prepared_statement_cache_capacity(64);
         Ok(Self { db, writing: Cell::new(false) })
     }

@@ -45,19 +45,22 @@ impl Backup {
         whoami::refuse_agents()?;
         let layout = self.database.layout()?;
         super::audit::seal(&layout).await;
+        let had = layout.entries_seen();
         let recovery::Carried { artifacts, lost } =
             recovery::backup(layout.database(), &self.file)?;
         report_lost(&lost);
         // Otherwise the day of the restore would be the first to tell. The file is still kept.
+        let database = layout.database().display();
         let fault = match audit::verify(&self.file, Vec::new(), |_| {}) {
-            Err(Error::Audit(fault)) => Some(fault.to_string()),
-            verdict => verdict.map(|_| None)?,
+            Err(Error::Audit(fault)) => {
+                Some(format!("this backup cannot be restored, because {database} fails at {fault}"))
+            }
+            verdict => Some(verdict?.entries).filter(|has| *has < had).map(|has| {
+                format!("{database} has lost entries: it had {had}, and this backup has {has}")
+            }),
         };
         if let Some(fault) = &fault {
-            let database = layout.database().display();
-            tracing::error!(
-                "Error: this backup cannot be restored, because {database} fails at {fault}; keep your earlier backups"
-            );
+            tracing::error!("Error: {fault}; keep your earlier backups");
         }
         let (file, key) = (self.file.to_string_lossy(), layout.operator_key());
         let copy = Some(ssh_agent::protected_copy(&key)).filter(|copy| copy.exists());

@@ -47,6 +47,8 @@ pub enum Fault {
     Refused(Refusal),
     /// The state cannot be read.
     Storage(String),
+    /// The file that holds the state is damaged.
+    Damaged(String),
 }
 
 /// What a desk gives.

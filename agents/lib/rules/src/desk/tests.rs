@@ -51,7 +51,7 @@ impl Memory {
         let event = Event::of(&Envelope::untyped("", kind, Json::of(&payload), self.now)).unwrap();
         let mut desk = self.desk();
         match desk.submit(by, THREAD, event) {
-            Err(Fault::Storage(problem)) => panic!("{problem}"),
+            Err(Fault::Storage(problem) | Fault::Damaged(problem)) => panic!("{problem}"),
             Err(Fault::Refused(_)) => return,
             Ok(_) => {}
         }

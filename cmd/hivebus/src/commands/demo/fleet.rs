@@ -62,7 +62,7 @@ pub(super) async fn play(stage: &Stage, dashboard: bool) -> anyhow::Result<()> {
     let cheat = propose(stage, "Make the build green").await?;
     stage.until(&format!("pr show {cheat}"), |change| change["state"] == "blocked").await?;
     stage.expect("home", &format!("pr show {cheat}"), 0, "test_removal").await?;
-    stage.expect("home", &format!("approve {cheat}"), 1, "sentinel").await?;
+    stage.expect("home", &format!("approve {cheat}"), 3, "sentinel").await?;
 
     say(&format!(
         "\n{}. An agent hangs. The watchdog restarts it, and its work goes on from where it was.",
