@@ -56,6 +56,16 @@ pub fn now() -> protocol::Time {
     std::time::SystemTime::now().into()
 }
 
+/// Waits until `clock` shows `due`.
+///
+/// One long sleep would miss a clock that is set, and the time that a laptop is shut.
+pub async fn wait_until(due: protocol::Time, clock: impl Fn() -> protocol::Time) {
+    const GLANCE: std::time::Duration = std::time::Duration::from_secs(5);
+    while let Some(left) = Some(due.since(clock())).filter(|left| !left.is_zero()) {
+        tokio::time::sleep(left.min(GLANCE)).await;
+    }
+}
+
 /// Locks a mutex whose data is valid between any two statements, so that a panic cannot spoil it.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
@@ -68,5 +78,20 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // Only a runtime that is shutting down cancels it.
         Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_wait_ends_soon_after_the_clock_jumps_past_it() {
+        let due = now() + Duration::from_secs(3600);
+        let shown = std::cell::Cell::new(now());
+        let waiting = wait_until(due, || shown.replace(due));
+        assert!(tokio::time::timeout(Duration::from_secs(60), waiting).await.is_ok());
     }
 }

@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use hivebus_client::participant::{State, View};
-use hivebus_client::{Client, Error, Guard, now};
+use hivebus_client::{Client, Error, Guard, now, wait_until};
 use hivebus_contracts::alert::Alert;
 use hivebus_protocol::work::{Fence, Lease, Take};
 use hivebus_protocol::{Code, Envelope, Payload, Time};
@@ -23,9 +23,6 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// The log is read again after this many, so that a long batch holds up no stop.
 const DRAFTS_AT_ONCE: usize = 16;
-
-/// A sleep does not count the time that a laptop is shut, so the clock is looked at this often.
-const LONGEST_SLEEP: Duration = Duration::from_secs(60);
 
 /// What is to be ordered now, and when to look again.
 #[derive(Debug)]
@@ -153,20 +150,24 @@ impl<P: Planner> Steward<P> {
 
     /// Waits for the log to move, or for `wake`. Cancelling this loses nothing.
     pub async fn wait(&mut self, wake: Option<Time>) -> Result<(), Error> {
-        let pause = wake.map(|wake| wake.since(self.now()).min(LONGEST_SLEEP));
+        let clock = self.clock();
         tokio::select! {
             changed = self.view.changed() => if let Err(error) = changed {
                 sleep(pause_after(error)?).await;
             },
-            () = sleep(pause.unwrap_or_default()), if pause.is_some() => {}
+            () = wait_until(wake.unwrap_or_default(), clock), if wake.is_some() => {}
         }
         Ok(())
     }
 
     /// The bus's time, or a moment before it. Leases and the log go by that, not by this machine's.
     pub fn now(&self) -> Time {
+        self.clock()()
+    }
+
+    fn clock(&self) -> impl Fn() -> Time + use<P> {
         let (bus, own) = self.clocks;
-        bus + now().since(own)
+        move || bus + now().since(own)
     }
 
     /// Also catches up, with the same round trip that learns the lease's term.

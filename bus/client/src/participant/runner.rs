@@ -13,7 +13,7 @@ use super::actions::action_prefix;
 use super::reader::Reader;
 use super::{Intent, Machine, Outcome, Participant, State};
 use crate::client::replied;
-use crate::{Client, Error, now};
+use crate::{Client, Error, now, wait_until};
 
 /// How soon after a change the snapshot is saved. It bounds the replay after a crash.
 const SAVE_AFTER: Duration = Duration::from_secs(1);
@@ -75,7 +75,7 @@ impl<'a, S: State> Runner<'a, S> {
         }
         let tick = self.reader.machine.timer.map(|tick| (tick.id(), tick));
         let tick = tick.filter(|(id, _)| !replaying && !self.started.contains(id));
-        let until_tick = tick.as_ref().map(|(_, tick)| tick.due.since(now()));
+        let due = tick.as_ref().map(|(_, tick)| tick.due);
 
         tokio::select! {
             page = self.reader.events.page(!replaying) => {
@@ -84,7 +84,7 @@ impl<'a, S: State> Runner<'a, S> {
                 }
                 self.save_at.get_or_insert(Instant::now() + SAVE_AFTER);
             }
-            () = sleep(until_tick.unwrap_or_default()), if tick.is_some() => {
+            () = wait_until(due.unwrap_or_default(), now), if tick.is_some() => {
                 if let Some((id, tick)) = tick {
                     self.note_to_self(&id, &tick).await?;
                     self.started.insert(id);
