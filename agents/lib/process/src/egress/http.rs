@@ -50,13 +50,14 @@ pub(super) fn plain(status: StatusCode, text: String) -> Response {
 
 /// Where `uri` points, if it names a host and a port or a scheme that implies one.
 pub(super) fn target_of(uri: &Uri) -> Option<Target> {
-    let port = uri.port_u16().or(match uri.scheme_str() {
-        Some("http") => Some(80),
-        Some("https") => Some(443),
-        _ => None,
-    });
-    let plain = !uri.authority()?.as_str().contains('@');
-    Some(Target { host: Host::new(uri.host()?)?, port: port.filter(|port| plain && *port != 0)? })
+    let host = uri.host()?;
+    // `Uri::port` takes a port that it cannot read for none. This also refuses a user's name.
+    let port = match (uri.authority()?.as_str().strip_prefix(host)?, uri.scheme_str()) {
+        ("" | ":", Some("http")) => 80,
+        ("" | ":", Some("https")) => 443,
+        (rest, _) => rest.strip_prefix(':')?.parse().ok().filter(|port| *port != 0)?,
+    };
+    Some(Target { host: Host::new(host)?, port })
 }
 
 /// Looks the target up once, and connects to the first address that `admit` lets through.
@@ -113,3 +114,41 @@ fn drop_hop_headers(headers: &mut HeaderMap) {
 
 /// Time for a few lost packets, before the next address is tried.
 const CONNECT: Duration = Duration::from_secs(10);
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    #[test]
+    fn a_user_or_a_port_that_is_none_makes_no_target() {
+        for site in ["a:65536", "a:x", "a:0", "[2001:db8::1]1", "a@a", "a:80@a", "b@a:80"] {
+            assert_eq!(target_of(&format!("http://{site}/").parse().unwrap()), None, "{site}");
+        }
+    }
+
+    #[test]
+    fn any_target_that_is_taken_has_the_host_and_port_that_were_written() {
+        let valid = [
+            "example.com:443",
+            "http://Example.com./a?b=c",
+            "http://a.example:8080/",
+            "https://[2001:db8::1]/",
+            "[2001:db8::1]:8443",
+            "192.0.2.1:80",
+        ];
+        mutants(&valid, |written, _| {
+            let Ok(uri) = Uri::try_from(written) else { return false };
+            let Some(target) = target_of(&uri) else { return false };
+            let authority = uri.authority().unwrap().as_str();
+            let parts = authority.rsplit_once(':').filter(|_| !authority.ends_with(']'));
+            let (host, port) = parts.unwrap_or((authority, ""));
+            let implied = if uri.scheme_str() == Some("https") { "443" } else { "80" };
+            assert_eq!(Host::new(host).as_ref(), Some(&target.host));
+            assert_eq!(if port.is_empty() { implied } else { port }.parse(), Ok(target.port));
+            assert_eq!(target_of(&target.to_string().parse().unwrap()), Some(target));
+            true
+        });
+    }
+}
