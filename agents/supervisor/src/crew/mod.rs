@@ -152,9 +152,12 @@ impl Muster {
     fn take(&mut self, news: News) -> Option<News> {
         match news {
             _ if self.over => return Some(news),
-            News::Started { participant, pid } => {
-                self.awaited.remove(&participant);
-                self.present.insert(participant, pid);
+            News::Started { ref participant, pid } => {
+                self.present.insert(participant.clone(), pid);
+                // A restart is told too, or its death would be the last word.
+                if !self.awaited.remove(participant) {
+                    self.held.push(news);
+                }
             }
             News::Died { ref participant, .. } => {
                 self.awaited.remove(participant);
@@ -172,5 +175,58 @@ impl Muster {
         self.over = true;
         let up = News::Up { participants: std::mem::take(&mut self.present) };
         [up].into_iter().chain(self.held.drain(..)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::seeds;
+
+    use super::*;
+
+    /// The processes that run, for all that a listener knows.
+    fn running(all: &[News]) -> BTreeMap<String, u32> {
+        let mut running = BTreeMap::new();
+        for news in all.iter().cloned() {
+            match news {
+                News::Up { participants } => running = participants,
+                News::Started { participant, pid } => _ = running.insert(participant, pid),
+                News::Died { participant, .. } => _ = running.remove(&participant),
+                _ => {}
+            }
+        }
+        running
+    }
+
+    #[test]
+    fn any_muster_tells_up_first_once_all_have_answered_and_then_the_truth() {
+        let is_plain = |news: &&News| !matches!(news, News::Up { .. } | News::Started { .. });
+        seeds(300, |dice| {
+            let names = &["relay", "forge", "governor"][..dice.usize(1..=3)];
+            let (mut muster, mut silent) = (Muster::default(), names.to_vec());
+            names.iter().for_each(|name| muster.expect(name.to_string()));
+            let (mut happened, mut told) = (Vec::new(), Vec::new());
+            for pid in 0..20 {
+                let name = *dice.choice(names).unwrap();
+                let (participant, words) = (name.to_owned(), pid.to_string());
+                let news = match dice.u8(..3) {
+                    0 => News::Said { participant, line: words },
+                    1 if !running(&happened).contains_key(name) => {
+                        News::Started { participant, pid }
+                    }
+                    _ => News::Died { participant, cause: words },
+                };
+                silent.retain(|other| *other != name || matches!(news, News::Said { .. }));
+                happened.push(news.clone());
+                told.extend(muster.take(news));
+                told.extend(muster.finish());
+                assert_eq!(told.is_empty(), !silent.is_empty());
+                if silent.is_empty() {
+                    assert_eq!(told.iter().rposition(|it| matches!(it, News::Up { .. })), Some(0));
+                    assert!(told.iter().filter(is_plain).eq(happened.iter().filter(is_plain)));
+                    assert_eq!(running(&told), running(&happened), "{told:?}");
+                }
+            }
+        });
     }
 }
