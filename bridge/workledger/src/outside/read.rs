@@ -34,7 +34,9 @@ pub(super) fn bare_work_order(reply: &Value) -> &Value {
 pub(super) fn work_order(reply: &Value, project: &str) -> Option<WorkOrder> {
     let order = bare_work_order(reply);
     let tags = match &order["tags"] {
-        Value::String(joined) => joined.split(',').map(|tag| tag.trim().into()).collect(),
+        Value::String(joined) => {
+            joined.split(',').filter_map(|tag| text(&tag.trim().into())).collect()
+        }
         tags => tags.as_array().into_iter().flatten().filter_map(text).collect(),
     };
     Some(WorkOrder {
@@ -129,5 +131,26 @@ mod tests {
         {
             assert_eq!(work_order(&reply, "reports"), None, "{reply}");
         }
+    }
+
+    #[test]
+    fn any_work_order_or_note_that_is_read_has_no_blanks_and_reads_back() {
+        let valid = [
+            r#"[{"id":7,"title":"Cut","tags":"a, b","rev":2,"sections":{"why":"so"}}]"#,
+            r#"{"results":[{"wo":{"wo_id":"7","title":"Cut","tags":["a"],"content":"hi",
+            "author":"ann","created_at":"2027-01-04T09:30:00.5+01:00"}}]}"#,
+        ];
+        hivebus_mutants::mutants(&valid, |reply, _| {
+            let reply = serde_json::from_slice(reply).unwrap_or(Value::Null);
+            let Ok([item, ..]) = list(&reply) else { return false };
+            let Some(order) = work_order(item, "reports") else { return false };
+            assert!(order.id > 0);
+            assert!(order.tags.iter().chain([&order.title]).all(|it| !it.trim().is_empty()));
+            let on = Reference { project: order.project.clone(), id: order.id };
+            let read = note(bare_work_order(item), &on);
+            assert_eq!(note(&json!(read), &on), read);
+            assert_eq!(work_order(&json!(order), "other"), Some(order));
+            true
+        });
     }
 }
