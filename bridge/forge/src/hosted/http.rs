@@ -22,6 +22,9 @@ const QUOTED_CHARS: usize = 300;
 /// What GitHub asks for when it limits a client and names no time.
 const USUAL_PAUSE: Duration = Duration::from_secs(60);
 
+/// A pause takes the place of backing off, so with none the bridge would ask without end.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
 /// A limit's window. A longer pause would come from a wrong clock.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3600);
 
@@ -107,13 +110,11 @@ impl Reply {
         let reset = || {
             let reset = seconds("x-ratelimit-reset")
                 .filter(|_| self.header("x-ratelimit-remaining") == Some("0"))?;
-            Some(
-                reset
-                    .saturating_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?)
-                    .max(Duration::from_secs(1)),
-            )
+            Some(reset.saturating_sub(SystemTime::UNIX_EPOCH.elapsed().ok()?))
         };
-        seconds("retry-after").or_else(reset).map(|pause| pause.min(LONGEST_PAUSE))
+        seconds("retry-after")
+            .or_else(reset)
+            .map(|pause| pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
     }
 
     fn refusal(&self, what: &str, credential: &Secret) -> Fault {
@@ -134,5 +135,49 @@ impl Reply {
         };
         let text = format!("{what} gave status {status} ({said:.QUOTED_CHARS$}){next_step}");
         Fault { status: Some(status).filter(|_| pause.is_none()), pause, ..Fault::new(text) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    const TOKEN: &str = "open-sesame";
+
+    /// The body is the first line, and the headers are the rest.
+    fn reply(status: u16, text: &str) -> Option<Reply> {
+        let (body, headers) = text.split_once('\n')?;
+        let headers = headers.lines().filter_map(|line| line.split_once(": "));
+        let start = Response::builder().status(status);
+        let head = headers.fold(start, |head, (name, value)| head.header(name, value));
+        head.body(body.into()).ok().map(Reply)
+    }
+
+    #[test]
+    fn any_reply_gives_a_sane_pause_and_a_fault_without_the_credential() {
+        let valid = [
+            "{\"message\":\"open-sesame is over its rate limit\"}\nretry-after: 30",
+            "{}\nretry-after: 0",
+            "{}\nx-ratelimit-remaining: 0\nx-ratelimit-reset: 1700000000",
+            "{\"errors\":[{\"message\":\"open-sesame\"}]}\nlink: </pulls?page=2>; rel=\"next\"",
+        ];
+        mutants(&valid, |text, dice| {
+            let status = dice.choice([301, 401, 403, 404, 422, 429, 500]).unwrap();
+            let text = String::from_utf8_lossy(text);
+            let Some(reply) = reply(status, &text) else { return false };
+            let fault = reply.refusal("GET /pulls", &Secret::new(TOKEN.into()));
+            assert!(!fault.text.contains(TOKEN), "{fault}");
+            match fault.pause {
+                Some(pause) => {
+                    assert!(!pause.is_zero() && pause <= LONGEST_PAUSE, "{pause:?}");
+                    assert!(!fault.is_refusal());
+                }
+                None => assert!(status != 429 && fault.status == Some(status)),
+            }
+            assert!(!reply.has_next_page() || text.contains("rel=\"next\""));
+            reply.pause().is_some() || reply.has_next_page()
+        });
     }
 }
