@@ -170,3 +170,79 @@ fn cannot_be_mended(error: &Error) -> bool {
     matches!(error, Error::Envelope(_))
         || matches!(error.code(), Some(Code::Conflict | Code::Invalid | Code::Finished))
 }
+
+#[cfg(test)]
+mod tests {
+    use hivebus_client::participant::Machine;
+    use hivebus_contracts::policy::SetPolicy;
+    use hivebus_mutants::seeds;
+    use hivebus_protocol::control::{Charter, Claim, Reason};
+    use hivebus_protocol::{Envelope, Json, Payload, SecretKey};
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn key(name: &str) -> SecretKey {
+        SecretKey::from_seed(&Digest::of(name.as_bytes()).0)
+    }
+
+    fn say(machine: &mut Machine<Queue>, seq: u64, from: &str, kind: &str, payload: Value) {
+        let (key, now) = (key(from), hivebus_client::now());
+        let envelope = Envelope::untyped(from, kind, Json::of(&payload), now);
+        let signed = Envelope::clone(&envelope.sign(&key).unwrap());
+        let verified = signed.verify(&key.public().verifier().unwrap()).unwrap();
+        machine.step_verified(&queue(), &verified, seq, now);
+    }
+
+    #[test]
+    fn any_proposal_waits_with_the_policy_of_its_time_until_a_verdict_of_its_own() {
+        let policies =
+            [None, Some(String::new())].map(|notify| Policy { notify, ..Policy::default() });
+        let orders = policies.each_ref().map(|policy| SetPolicy::new(policy, ""));
+        let charter = Charter::new(None, Reason::Created, &key("operator"), key("bus").public());
+        let (charter, stranger) = (charter.unwrap(), key("stranger").public());
+        seeds(10, |dice| {
+            let (mut machine, mut in_force, mut owed) = (Machine::new(""), None, Vec::new());
+            say(&mut machine, 1, "bus", Charter::TYPE, json!(charter));
+            say(&mut machine, 2, "stranger", Claim::TYPE, json!(Claim { key: stranger }));
+            for seq in 3..60 {
+                let (named, counts) = (dice.usize(..2), dice.u8(..4) > 0);
+                let subject = json!({
+                    "repo": "app", "change": "c-1", "head": dice.choice(["a", "b"]),
+                    "target": "main", "policy": orders[named].hash,
+                });
+                let (kind, payload) = match dice.u8(..5) {
+                    0 => {
+                        in_force = if counts { Some(named) } else { in_force };
+                        (SetPolicy::TYPE, json!(orders[named]))
+                    }
+                    1 | 2 => {
+                        let policy = (in_force == Some(named)).then_some(&policies[named]);
+                        owed.extend(counts.then(|| (seq, subject.clone(), policy)));
+                        let proposed = json!({
+                            "subject": subject, "title": "", "body": "",
+                            "commits": {"head": "a", "bundle": 1, "sha256": Digest::default()},
+                            "author": {"name": "stranger", "key": stranger},
+                        });
+                        (Proposed::TYPE, proposed)
+                    }
+                    _ => {
+                        if let Some(oldest) = owed.iter().position(|it| counts && it.1 == subject) {
+                            owed.remove(oldest);
+                        }
+                        let scan = json!({"subject": subject, "verdict": "clear", "tier": 0, "signed_off": true});
+                        (Scan::TYPE, scan)
+                    }
+                };
+                say(&mut machine, seq, if counts { "operator" } else { "stranger" }, kind, payload);
+                if dice.u8(..8) == 0 {
+                    machine = Json::of(&machine).parse().unwrap();
+                }
+                let jobs = machine.state.waiting.iter();
+                let jobs = jobs
+                    .map(|(seq, job)| (*seq, json!(job.proposed.subject), job.policy.as_deref()));
+                assert_eq!(Vec::from_iter(jobs), owed, "entry {seq}");
+            }
+        });
+    }
+}

@@ -58,4 +58,33 @@ mod tests {
         assert_eq!(raised.iter().count(), KEPT);
         assert!(raised.stands("dying:relay"));
     }
+
+    #[test]
+    fn any_alert_stands_until_it_is_cleared_or_a_new_one_needs_its_room() {
+        let alert = |key: String, text: u8| Alert { key, text: text.to_string(), fix: None };
+        hivebus_mutants::seeds(6, |dice| {
+            let flood = (0..KEPT - 5).map(|number| alert(format!("host:{number}"), 0));
+            let mut model = BTreeMap::from_iter(flood.map(|alert| (alert.key.clone(), alert)));
+            let mut raised = Raised(model.clone());
+            for _ in 0..100 {
+                let kind = dice.choice(["dying", "host", "stuck"]).unwrap();
+                let new = alert(format!("{kind}:{}", dice.u8(..12)), dice.u8(..2));
+                assert_eq!(raised.is_news(&new), model.get(&new.key) != Some(&new));
+                if dice.u8(..4) == 0 {
+                    raised.clear(&new.key);
+                    model.remove(&new.key);
+                } else {
+                    let has_alike = model.keys().any(|key| key.starts_with(kind));
+                    raised.raise(new.clone());
+                    model.insert(new.key.clone(), new.clone());
+                    if model.len() > KEPT {
+                        let gone = model.keys().find(|key| !raised.stands(key)).unwrap().clone();
+                        assert!(gone != new.key && gone.starts_with(kind) == has_alike, "{gone}");
+                        model.remove(&gone);
+                    }
+                }
+                assert!(raised.0 == model);
+            }
+        });
+    }
 }

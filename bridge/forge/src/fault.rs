@@ -92,3 +92,25 @@ faults!(
     hivebus_evidence::Error,
     hivebus_process::sandbox::Error
 );
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::seeds;
+
+    use super::*;
+
+    #[test]
+    fn any_streak_backs_off_within_the_limit_and_waits_as_long_as_it_is_asked() {
+        seeds(200, |dice| {
+            let (mut streak, mut usual) = (Streak::default(), PAUSES.0);
+            for nth in 0..dice.u8(..80) {
+                let pause = (dice.u8(..4) == 0).then(|| Duration::from_secs(dice.u64(1..3600)));
+                let fault = Fault { text: String::new(), status: None, pause, fenced: dice.bool() };
+                assert_eq!(streak.add(&fault), pause.unwrap_or(usual));
+                let is_slip = nth == 0 && pause.is_none();
+                assert_eq!(streak.is_news(&fault), !(fault.fenced || is_slip));
+                usual = PAUSES.1.min(2 * usual);
+            }
+        });
+    }
+}

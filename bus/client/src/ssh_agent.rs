@@ -57,6 +57,10 @@ fn request(socket: &Path, key: PublicKey, message: &[u8]) -> io::Result<Option<S
     agent.set_read_timeout(Some(PATIENCE))?;
     agent.set_write_timeout(Some(PATIENCE))?;
     agent.write_all(&counted(&request))?;
+    read_reply(agent)
+}
+
+fn read_reply(mut agent: impl Read) -> io::Result<Option<Signature>> {
     let (mut length, mut reply) = ([0; 4], Vec::new());
     agent.read_exact(&mut length)?;
     agent.take(u32::from_be_bytes(length).min(REPLY_BYTES).into()).read_to_end(&mut reply)?;
@@ -80,3 +84,39 @@ const REPLY_BYTES: u32 = 1024;
 
 /// After `ssh-add -c`, the agent asks a person before it signs.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    /// An agent that gives these bytes, and would go on for longer than any reply.
+    struct Replying(Vec<u8>);
+
+    impl Custodian for Replying {
+        fn sign(&self, _: PublicKey, _: &[u8]) -> Result<Signature, String> {
+            let mut agent = self.0.as_slice().chain(io::repeat(0)).take(1 << 16);
+            let signature = read_reply(&mut agent);
+            assert!((1 << 16) - agent.limit() <= 4 + u64::from(REPLY_BYTES));
+            signature.ok().flatten().ok_or_else(String::new)
+        }
+
+        fn reference(&self, _: PublicKey) -> String {
+            String::new()
+        }
+    }
+
+    #[test]
+    fn any_reply_is_read_within_the_limit_and_gives_the_true_signature_or_none() {
+        let key = SecretKey::from_seed(&[7; 32]);
+        let signature = key.sign_bytes(b"words");
+        let blob = [counted(b"ssh-ed25519"), counted(signature.as_bytes())].concat();
+        mutants(&[counted(&[vec![SIGN_RESPONSE], counted(&blob)].concat())], |reply, _| {
+            let kept = SecretKey::kept_by(key.public(), Replying(reply.into()));
+            let Ok(given) = kept.try_sign_bytes(b"words") else { return false };
+            assert_eq!((given, reply[4]), (signature, SIGN_RESPONSE));
+            true
+        });
+    }
+}

@@ -42,6 +42,12 @@ pub(super) fn alert_key(part: &Part) -> String {
     format!("dying:{}", part.name())
 }
 
+/// Counts a death among the `deaths` in a row, and returns the pause before the next start.
+fn note_death(deaths: &mut u32, lived: Duration) -> Duration {
+    *deaths = if lived < SETTLED { *deaths + 1 } else { 1 };
+    FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(*deaths - 1)).min(LONGEST_PAUSE)
+}
+
 impl Keeper {
     /// Runs until the sender of `wanted` is dropped. `alerted` says that its alert stands.
     pub(super) async fn run(self, mut wanted: watch::Receiver<()>, mut alerted: bool) {
@@ -63,16 +69,15 @@ impl Keeper {
             if wanted.has_changed().is_err() {
                 return;
             }
-            deaths = if began.elapsed() < SETTLED { deaths + 1 } else { 1 };
+            let pause = note_death(&mut deaths, began.elapsed());
             if deaths == DEATHS_TO_ALERT {
                 let alert = Alert::new(&key, format!("{name} keeps dying: {cause}"));
                 self.publish(alert.fixed_by(format!("hivebus run {name}")));
                 alerted = true;
             }
             _ = self.news.send(News::Died { participant: name.clone(), cause });
-            let pause = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(deaths - 1));
             tokio::select! {
-                () = sleep(pause.min(LONGEST_PAUSE)) => {}
+                () = sleep(pause) => {}
                 _ = wanted.changed() => return,
             }
         }
@@ -110,5 +115,30 @@ impl Keeper {
     fn publish(&self, payload: impl hivebus_protocol::Payload) {
         let (client, envelope) = (self.client.clone(), self.client.envelope(&payload));
         tokio::spawn(async move { client.send(envelope).await });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::seeds;
+
+    use super::*;
+
+    #[test]
+    fn any_run_of_early_deaths_doubles_the_pause_and_a_long_life_resets_it() {
+        seeds(200, |dice| {
+            let (mut deaths, mut in_a_row, mut due, odds) = (0, 0, FIRST_PAUSE, dice.u8(2..100));
+            for _ in 0..100 {
+                let lived = if dice.u8(..odds) == 0 {
+                    (in_a_row, due) = (0, FIRST_PAUSE);
+                    SETTLED * dice.u32(1..3)
+                } else {
+                    SETTLED * dice.u32(..100) / 100
+                };
+                in_a_row += 1;
+                assert_eq!((note_death(&mut deaths, lived), deaths), (due, in_a_row));
+                due = LONGEST_PAUSE.min(2 * due);
+            }
+        });
     }
 }

@@ -84,14 +84,18 @@ async fn act(
     visitor: Visitor,
     form: Bytes,
 ) -> Result<&'static str, Refusal> {
-    let field = |name| {
-        url::form_urlencoded::parse(&form).find(|(key, _)| key == name).unwrap_or_default().1
-    };
+    let (deed, text) = read_form(&form)?;
+    patiently(deed.perform(&desk, &visitor.pass, &text)).await.map(|()| deed.words().1)
+}
+
+/// The button that was pressed, and the text that was typed.
+fn read_form(form: &[u8]) -> Result<(Deed, String), Refusal> {
+    let field =
+        |name| url::form_urlencoded::parse(form).find(|(key, _)| key == name).unwrap_or_default().1;
     let deed: Deed = serde_json::from_str(&field("deed")).map_err(|_| {
         Refusal(StatusCode::BAD_REQUEST, "that is no action; reload the page".into())
     })?;
-    let text = field("text").trim().replace("\r\n", "\n");
-    patiently(deed.perform(&desk, &visitor.pass, &text)).await.map(|()| deed.words().1)
+    Ok((deed, field("text").trim().replace("\r\n", "\n")))
 }
 
 async fn enter(
@@ -153,5 +157,33 @@ async fn patiently<T>(work: impl Future<Output = Result<T, Refusal>>) -> Result<
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (self.0, self.1).into_response()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+    use hivebus_protocol::Json;
+
+    use super::*;
+
+    #[test]
+    fn any_deed_reads_back_from_its_form_whatever_is_typed_beside_it() {
+        let valid = [
+            r#"deed={"add_task":"app"}&text=+one%0D%0Atwo+"#,
+            r#"text=%26deed%3D&deed={"decide":["t-1",2]}"#,
+            r#"deed={"resume":[{"agent":"coder"},"why"]}"#,
+            "deed=%7B%22pause%22%3A%22everything%22%7D",
+        ];
+        mutants(&valid, |form, _| {
+            let Ok((deed, _)) = read_form(form) else { return false };
+            let (button, typed) = (Json::of(&deed), String::from_utf8_lossy(form));
+            let mut form = url::form_urlencoded::Serializer::new(String::new());
+            let form = form.append_pair("text", &typed).append_pair("deed", button.text()).finish();
+            let (again, text) = read_form(form.as_bytes()).ok().unwrap();
+            assert_eq!(Json::of(&again), button);
+            assert_eq!(text.replace('\r', ""), typed.trim().replace('\r', ""));
+            true
+        });
     }
 }

@@ -146,3 +146,25 @@ fn header(state: &State, pass: &Pass, page: &Page) -> Markup {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    #[test]
+    fn any_id_in_an_address_leads_back_to_its_page() {
+        let valid =
+            ["/task?id=t-1", "/thread?x=1&id=a%26b+c", "/log?entry=7&before=9", "/spend?by=repo"];
+        mutants(&valid, |address, _| {
+            let Ok(uri) = Uri::try_from(address) else { return false };
+            let page = Page::at(&uri);
+            if let Some(Page::Task(id) | Page::Thread(id)) = &page {
+                let again = parts::address(uri.path(), &[("id", id)]);
+                assert_eq!(Page::at(&again.parse().unwrap()), page);
+            }
+            page.is_some()
+        });
+    }
+}

@@ -141,4 +141,43 @@ mod tests {
         let passes = (0..2 * MOST_CHECKS).map(|n| report(&n.to_string(), Passed));
         assert_eq!(states(passes.chain([report("z", Failed)]).collect(), &[], 9)[0], Failed);
     }
+
+    #[test]
+    fn any_checks_pass_only_if_all_did_and_each_required_one_came_from_its_app() {
+        let (names, mut verdicts) = (["lint", "test", "docs"], [0; 2]);
+        let reporters = [Reporter::Person, Reporter::SomeApp, Reporter::App(1), Reporter::App(2)];
+        hivebus_mutants::seeds(1000, |dice| {
+            let count = if dice.u8(..50) == 0 { 2 * MOST_CHECKS } else { dice.usize(..5) };
+            let mut reports = Vec::from_iter((0..count).map(|_| Report {
+                reporter: dice.choice(reporters).unwrap(),
+                ..report(dice.choice(names).unwrap(), Passed)
+            }));
+            if count > 0 && dice.bool() {
+                reports[dice.usize(..count)].state = dice.choice([Pending, Failed]).unwrap();
+            }
+            let required = Vec::from_iter((0..dice.u8(..3)).map(|_| Required {
+                app: dice.bool().then_some(1),
+                ..Required::named(dice.choice(names).unwrap().into())
+            }));
+            let is_met = |it: &Required| {
+                let trusted = if it.app.is_some() { &reporters[1..3] } else { &reporters[..] };
+                reports
+                    .iter()
+                    .any(|report| report.name == it.name && trusted.contains(&report.reporter))
+            };
+            let minutes = dice.choice([0, 2, 3, 29, 30]).unwrap();
+            let has = |state| reports.iter().any(|report| report.state == state);
+            let (failed, running) = (has(Failed), has(Pending));
+            let is_early = required.is_empty() && count > 0 && minutes < 3;
+            let passes = required.iter().all(is_met) && !(failed || running || is_early);
+
+            let states = states(reports, &required, minutes);
+            assert_eq!(states.iter().all(|state| *state == Passed), passes);
+            assert_eq!(states.contains(&Failed), failed);
+            assert!(!states.contains(&Missing) || (minutes == 30 && !running));
+            assert!(states.len() <= MOST_CHECKS);
+            verdicts[usize::from(passes)] += 1;
+        });
+        assert!(verdicts.iter().all(|count| *count > 100), "{verdicts:?}");
+    }
 }

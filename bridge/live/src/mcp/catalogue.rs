@@ -106,3 +106,51 @@ fn tool(name: &'static str, about: &'static str, properties: Value, required: &[
     let hints = ToolAnnotations::new().read_only(["who", "status"].contains(&name));
     Tool::new(name, about, schema).with_annotations(hints.destructive(false).open_world(false))
 }
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    /// A model may write `null` for what it leaves out.
+    fn fits(tool: &Tool, arguments: &JsonObject) -> bool {
+        let schema = &tool.input_schema;
+        let is_given =
+            |name: &Value| arguments.get(name.as_str().unwrap()).is_some_and(|it| !it.is_null());
+        let is_typed =
+            |(name, value): (&String, &Value)| match schema["properties"][name]["type"].as_str() {
+                None => false,
+                Some("integer") => value.is_null() || value.is_u64(),
+                Some("number") => value.is_null() || value.is_number(),
+                Some(_) => value.is_null() || value.is_string(),
+            };
+        schema["required"].as_array().unwrap().iter().all(is_given)
+            && arguments.iter().all(is_typed)
+    }
+
+    #[test]
+    fn any_arguments_are_taken_exactly_when_they_fit_the_schema_and_no_wait_is_too_long() {
+        let valid = [
+            r#"["who",{}]"#,
+            r#"["ask",{"to":"a","question":"q","type":"direct","path":"p","repo":"r","wait_seconds":5}]"#,
+            r#"["say",{"to":"a","text":"hi"}]"#,
+            r#"["read",{"wait_seconds":0.5,"id":"m","offset":9}]"#,
+            r#"["reply",{"id":"m","text":"hi"}]"#,
+            r#"["status",{"id":"m"}]"#,
+        ];
+        let tools = tools();
+        mutants(&valid, |call, _| {
+            let call = serde_json::from_slice::<(String, JsonObject)>(call);
+            let Ok((name, arguments)) = call else { return false };
+            let fits = tools.iter().any(|tool| tool.name == name && fits(tool, &arguments));
+            let parsed = Use::parse(&name, arguments);
+            assert_eq!(parsed.is_ok(), fits, "{parsed:?}");
+            if let Ok(Use::Read { wait_seconds, .. } | Use::Ask(Ask { wait_seconds, .. })) = parsed
+            {
+                assert!(wait(wait_seconds).as_secs_f64() <= LONGEST_WAIT_SECONDS);
+            }
+            fits
+        });
+    }
+}

@@ -31,13 +31,17 @@ impl Config {
             let complaint = String::from_utf8_lossy(&output.stderr);
             return Err(Error::Config(format!("ssh cannot use this host: {}", complaint.trim())));
         }
+        Ok(Self::read(&output.stdout))
+    }
+
+    fn read(output: &[u8]) -> Self {
         let mut options = HashMap::<_, Vec<_>>::new();
-        for line in String::from_utf8_lossy(&output.stdout).lines() {
+        for line in String::from_utf8_lossy(output).lines() {
             if let Some((name, value)) = line.split_once(' ') {
                 options.entry(name.to_lowercase()).or_default().push(value.to_owned());
             }
         }
-        Ok(Self(options))
+        Self(options)
     }
 
     /// An option's value as it is, which may be `none`.
@@ -132,4 +136,45 @@ pub(super) fn as_argument(host: &str) -> Result<String, Error> {
 
 fn home() -> String {
     std::env::home_dir().unwrap_or_default().to_string_lossy().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    const OUTPUT: &str = "host web\nuser ann\nhostname web.example\nport 2222\n\
+        connecttimeout 5\nidentityfile ~/.ssh/%r\nidentityfile none\nproxycommand nc %h %p\n\
+        userknownhostsfile /home/a b/hosts /etc/hosts2\n";
+
+    #[test]
+    fn any_output_gives_each_option_its_first_line_and_is_expanded_once() {
+        mutants(&[OUTPUT], |output, _| {
+            let (config, text) = (Config::read(output), String::from_utf8_lossy(output));
+            for (name, token) in [("host", "%n"), ("user", "%r"), ("hostname", "%h")] {
+                let start = format!("{name} ");
+                let first = text.lines().find(|line| line.to_lowercase().starts_with(&start));
+                assert_eq!(config.expand(token), first.map_or("", |line| &line[start.len()..]));
+            }
+            assert_eq!(config.expand(&text.replace('%', "%%")), text);
+            assert_ne!(config.seconds("connecttimeout"), Some(Duration::ZERO));
+            assert!(!config.files("identityfile").contains(&"none".into()));
+            let files = config.file_list("userknownhostsfile");
+            let files = Vec::from_iter(files.iter().map(|file| file.to_str().unwrap()));
+            let list = config.get("userknownhostsfile").unwrap_or_default();
+            assert!(list.contains(['%', '~']) || files.join(" ") == list, "{files:?}");
+            config.port() == 2222 && files.len() == 2
+        });
+    }
+
+    #[test]
+    fn any_host_that_is_taken_is_neither_an_option_nor_shell() {
+        mutants(&["web", "ann@web.example:2222", "ssh://[::1]:22", "fe80::1%eth0"], |host, _| {
+            let Ok(word) = as_argument(&String::from_utf8_lossy(host)) else { return false };
+            let special = |c: char| c.is_whitespace() || "\0'\"\\`$;&|<>(){}*?#~!".contains(c);
+            assert!(!word.starts_with('-') && !word.contains(special), "{word}");
+            true
+        });
+    }
 }

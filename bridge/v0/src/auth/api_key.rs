@@ -39,3 +39,58 @@ pub(super) fn check(token: &str, issuer: &Verifier, now: Time) -> Option<Caller>
     let valid = !sub.trim().is_empty() && exp > 0 && (start..end).contains(&now);
     valid.then_some(Caller { id: sub, role, lasts: Lasts::Until(end) })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::LazyLock;
+
+    use hivebus_mutants::mutants;
+    use hivebus_protocol::SecretKey;
+    use serde_json::Value;
+
+    use super::*;
+
+    const NOW: i64 = 1_800_000_000;
+    const CLAIMS: [&str; 2] = [
+        r#"{"sub":"ann","role":"worker","exp":1800000001}"#,
+        r#"{"sub":"bo","role":"operator","exp":1900000000,"nbf":1800000000}"#,
+    ];
+
+    static ISSUER: LazyLock<(SecretKey, Verifier)> = LazyLock::new(|| {
+        let key = SecretKey::from_seed(&[7; 32]);
+        (key.clone(), key.public().verifier().unwrap())
+    });
+
+    fn issued(claims: &[u8]) -> String {
+        let signature = URL_SAFE_NO_PAD.encode(ISSUER.0.sign_bytes(claims).as_bytes());
+        format!("{PREFIX}{}.{signature}", URL_SAFE_NO_PAD.encode(claims))
+    }
+
+    fn holder(token: &str) -> Option<Caller> {
+        check(token, &ISSUER.1, Time::from_micros(NOW * 1_000_000))
+    }
+
+    #[test]
+    fn any_change_to_a_key_voids_it() {
+        let keys = CLAIMS.map(|claims| issued(claims.as_bytes()));
+        mutants(&keys, |token, _| {
+            let token = String::from_utf8_lossy(token).into_owned();
+            let taken = holder(&token).is_some();
+            assert_eq!(taken, keys.contains(&token));
+            taken
+        });
+    }
+
+    #[test]
+    fn any_signed_claims_admit_only_whom_they_name_and_only_in_their_time() {
+        mutants(&CLAIMS, |claims, _| {
+            let Some(caller) = holder(&issued(claims)) else { return false };
+            let claims: Value = serde_json::from_str(&String::from_utf8_lossy(claims)).unwrap();
+            assert!(claims["sub"] == caller.id && !caller.id.trim().is_empty());
+            assert_eq!(claims["role"], caller.role.to_string());
+            let start = claims["nbf"].as_i64().unwrap_or(0);
+            assert!((start..claims["exp"].as_i64().unwrap()).contains(&NOW));
+            true
+        });
+    }
+}

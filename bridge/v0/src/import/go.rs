@@ -239,3 +239,46 @@ impl Row {
         self.text(column).parse().unwrap_or_default()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use hivebus_mutants::mutants;
+    use hivebus_protocol::Json;
+    use serde::Serialize;
+    use serde::de::DeserializeOwned;
+
+    use super::*;
+
+    const ROW: &str = "restricted=0,body=hi there,roles=a\nb,observation_count=3,\
+        created_at=2027-01-04T09:30:00.5+01:00,expires_at=2027-01-05T09:30:00Z,\
+        lease_expires_at=2027-01-04T09:31:00Z,approved_at=0001-01-01T00:00:00Z";
+
+    fn reads_back<T: Serialize + DeserializeOwned + PartialEq + Debug>(value: &T) {
+        assert_eq!(&Json::of(value).parse::<T>().unwrap(), value);
+    }
+
+    #[test]
+    fn any_row_can_be_stored_and_neither_opens_a_channel_nor_loses_mail() {
+        mutants(&[ROW], |text, _| {
+            let text = String::from_utf8_lossy(text);
+            let cells = text.split(',').filter_map(|cell| cell.split_once('='));
+            let row = Row(cells.map(|(column, value)| (column.into(), value.into())).collect());
+            let (session, message, capability) = (row.session(), row.message(), row.capability());
+            reads_back(&session);
+            reads_back(&message);
+            reads_back(&capability);
+            assert!(session.registration.lease_expires_at.parse::<Time>().is_ok());
+            assert!(
+                session.registration.roles.iter().all(|it| !it.is_empty() && !it.contains('\n'))
+            );
+            assert_ne!(capability.approved_at, Some(Time::ZERO));
+            assert_eq!(message.body, row.text("body"));
+            let is_dated = row.text("expires_at").parse::<Time>().is_ok();
+            assert!(is_dated || message.expires_at == Time::MAX);
+            assert!(row.channel().restricted || matches!(&*row.text("restricted"), "0" | "false"));
+            is_dated
+        });
+    }
+}

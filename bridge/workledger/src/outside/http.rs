@@ -134,3 +134,30 @@ impl fmt::Debug for Http {
         f.debug_tuple("Http").field(&self.base.as_str()).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hivebus_mutants::mutants;
+
+    use super::*;
+
+    #[test]
+    fn any_refusal_hides_the_key_and_is_passing_if_it_names_a_pause() {
+        let http = Http::new("https://ledger.example", "open-sesame", Duration::ZERO).unwrap();
+        let long = format!("30\n{{\"message\":\"{} open-sesame\"}}", "x".repeat(QUOTED_CHARS - 11));
+        let valid = ["5\n{\"error\":{\"message\":\"open-sesame is over its limit\"}}", &long];
+        mutants(&valid, |text, dice| {
+            let text = String::from_utf8_lossy(text);
+            let (pause, body) = text.split_once('\n').unwrap_or(("", &text));
+            let head = Response::builder().status(dice.u16(400..600));
+            let response = head.header(header::RETRY_AFTER, pause).body(body.into());
+            let Ok(response) = response else { return false };
+            let Failure { cause, message, retry_after } = http.refusal("GET /", &response);
+            assert_eq!(cause, Cause::Unavailable);
+            assert!(!message.contains("open-sesame"), "{message}");
+            assert!(!(body.contains(" open-sesame\"") && message.ends_with("-sesam")), "{message}");
+            assert!(message.chars().count() < QUOTED_CHARS + 100, "{message}");
+            retry_after.is_some()
+        });
+    }
+}
