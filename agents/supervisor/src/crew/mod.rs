@@ -104,6 +104,7 @@ impl Crew {
             called.retain(|part| !self.except.contains(part));
             for (gone, _) in Vec::from_iter(wanted.extract_if(.., |part, _| !called.contains(part)))
             {
+                muster.awaited.remove(&gone.name());
                 let key = keep::alert_key(&gone);
                 if alerts.stands(&key) {
                     // A bus that cannot take it must not stop the fleet. A person can dismiss it.
