@@ -25,6 +25,9 @@ lease = "10s"
 cooldown = "100ms"
 breaker = 100
 
+[watchdog]
+backoff = "200ms"
+
 [repos.app]
 path = "PATH"
 checks = ["true"]
