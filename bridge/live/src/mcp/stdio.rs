@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use hivebus_client::Client;
 use hivebus_process::stdio::{Input, Output, input, output};
@@ -15,6 +16,11 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::lock;
+
+/// How long a receipt that the bus cannot store is tried again. The next `read` waits meanwhile,
+/// since it would show the same mail.
+const PATIENCE: Duration = Duration::from_secs(20);
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// Mail in a result that has yet to be written. Dropping it leaves the mail unread.
 pub(super) struct Handout {
@@ -57,8 +63,13 @@ impl Handouts {
 
 impl Handout {
     async fn acknowledge(self) {
-        if let Err(error) = self.client.ack(self.entries.iter().map(|entry| &**entry)).await {
-            tracing::warn!("mail that was read will be offered again: {error}");
+        let began = Instant::now();
+        while let Err(error) = self.client.ack(self.entries.iter().map(|entry| &**entry)).await {
+            if !error.is_passing() || began.elapsed() > PATIENCE {
+                tracing::warn!("mail that was read will be offered again: {error}");
+                break;
+            }
+            tokio::time::sleep(PAUSE).await;
         }
         drop(self.turn);
     }
