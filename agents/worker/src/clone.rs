@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use hivebus_checkout::branch::unbundle;
-use hivebus_checkout::{Location, locate, objects_of, tip};
+use hivebus_checkout::{Location, objects_of, require, tip};
 use hivebus_client::blocking;
 use hivebus_contracts::commits::Commits;
 use hivebus_contracts::work::Origin;
@@ -84,7 +84,7 @@ pub(crate) fn is_commit_id(text: &str) -> bool {
 }
 
 fn open(path: &Path) -> Result<Location, Error> {
-    Ok(locate(path)?.ok_or_else(|| hivebus_checkout::Error::NotACheckout(path.into()))?)
+    Ok(require(path)?)
 }
 
 /// A folder of objects, and those that it borrows from in turn.

@@ -41,9 +41,5 @@ mod witness;
 pub use bus::{Bus, Door};
 pub use config::{Clock, Config};
 pub use error::Error;
+use hivebus_client::lock;
 pub use layout::Layout;
-
-/// Every mutex here guards a cache or a pool, which is valid between any two statements.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

@@ -12,7 +12,7 @@ use crate::paths::quote_sorted;
 use crate::program::Program;
 use crate::watch::Watcher;
 use crate::worktree::Worktree;
-use crate::{Changes, Error, Location, Provenance, Status, locate, provenance};
+use crate::{Changes, Error, Location, Provenance, Status, provenance, require};
 
 /// Answers questions about whichever checkout holds a path when the question is asked.
 ///
@@ -123,7 +123,7 @@ impl Checkout {
     }
 
     fn locate(&self) -> Result<Location, Error> {
-        locate(&self.path)?.ok_or_else(|| Error::NotACheckout(self.path.clone()))
+        require(&self.path)
     }
 }
 

@@ -4,7 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use crate::branch::{git, unbundle};
-use crate::{Error, Location, locate};
+use crate::{Error, Location, require};
 
 /// A bare repository that borrows the objects of a real one, and has none of its settings or hooks.
 #[derive(Clone, Debug)]
@@ -16,8 +16,7 @@ pub struct Mirror {
 impl Mirror {
     /// Opens the mirror of the repository at `source` in the folder `dir`, making it if need be.
     pub fn open(dir: &Path, source: &Path) -> Result<Self, Error> {
-        let found = |path: &Path| locate(path)?.ok_or_else(|| Error::NotACheckout(path.into()));
-        let source = found(source)?;
+        let source = require(source)?;
         if !dir.join("objects/info").exists() {
             let format = git(&source, &[b"rev-parse", b"--show-object-format"])?;
             let format = format!("--object-format={format}");
@@ -27,7 +26,7 @@ impl Mirror {
         let alternates = dir.join("objects/info/alternates");
         std::fs::write(&alternates, objects_of(&source)?.as_os_str().as_bytes())
             .map_err(|error| Error::io(&alternates, error))?;
-        Ok(Self { own: found(dir)?, source })
+        Ok(Self { own: require(dir)?, source })
     }
 
     /// The mirror itself.

@@ -37,6 +37,7 @@ mod who;
 use std::pin::Pin;
 
 use clap::Subcommand;
+use hivebus_contracts::is_default;
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -329,8 +330,4 @@ fn interruption() -> std::io::Result<impl Future<Output = ()>> {
             _ = terminate.recv() => {}
         }
     })
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }
